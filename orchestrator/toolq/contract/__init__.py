@@ -1,0 +1,1 @@
+"""Tools, calls, results and events: plain data, with no I/O."""

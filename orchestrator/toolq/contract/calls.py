@@ -1,0 +1,78 @@
+"""Where a call stands, and what came of it."""
+
+import json
+from enum import StrEnum
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+ResultType: TypeAlias = Literal["text", "json", "image", "html"]
+
+
+class Status(StrEnum):
+    WAITING = "waiting"
+    QUEUED = "queued"
+    RUNNING = "running"
+    AWAITING_APPROVAL = "awaiting_approval"
+
+    SUCCESS = "success"
+    FALLBACK = "fallback"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    WORKER_LOST = "worker_lost"
+    UNAVAILABLE = "unavailable"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+    UNPARSEABLE = "unparseable"
+    UNKNOWN_TOOL = "unknown_tool"
+    INVALID_ARGUMENTS = "invalid_arguments"
+    DENIED = "denied"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+
+    @property
+    def settled(self) -> bool:
+        return self not in _OPEN
+
+    @property
+    def has_value(self) -> bool:
+        return self in (Status.SUCCESS, Status.FALLBACK)
+
+
+_OPEN = frozenset({Status.WAITING, Status.QUEUED, Status.RUNNING, Status.AWAITING_APPROVAL})
+
+
+class CallResult(BaseModel):
+    """A call as it stands. Once its status is settled, it never changes."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    id: str
+    name: str
+    arguments: dict[str, Any] = {}
+    """Secrets masked. Resolved and validated once a worker has seen them; as written before."""
+    status: Status
+    value: Any = None
+    """All that the tool returned, as JSON data. An image is `{"media_type", "data"}`, in base64."""
+    type: ResultType = "text"
+    error: str | None = None
+    """What went wrong and what to do next, in words for the model."""
+    attempts: int = 0
+    duration_ms: float | None = None
+    cached: bool = False
+    repeat: bool = False
+    """An earlier call asked for the same action (`dedupe_on`), and this is that call's outcome."""
+    outcome_unknown: bool = False
+    """The call may or may not have had its effect."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def content(self) -> str:
+        """For a front end, by `type`: text, JSON text, sanitised HTML or an image's data URL."""
+        if not self.status.has_value:
+            return self.error or ""
+        if self.type == "json":
+            return json.dumps(self.value, ensure_ascii=False)
+        if self.type == "image":
+            return f"data:{self.value['media_type']};base64,{self.value['data']}"
+        return str(self.value)

@@ -1,0 +1,92 @@
+"""What toolq raises, and what a tool raises to speak to toolq.
+
+A model's mistake or a tool's failure is never one of these at the backend: it is a result.
+"""
+
+
+class ToolqError(Exception):
+    """The base of everything that toolq raises."""
+
+
+class ContractError(ToolqError):
+    """A tool or a toolbox is declared in a way that cannot work."""
+
+    def __init__(self, message: str, *, tool: str | None = None) -> None:
+        super().__init__(message)
+        self.tool = tool
+
+
+class UsageError(ToolqError, ValueError):
+    """The program passed something that toolq cannot use."""
+
+
+class PlanError(UsageError):
+    """A plan is malformed or has a cycle. Nothing ran."""
+
+
+class LimitExceeded(UsageError):
+    """Input is past the limit that `setting` holds. Nothing ran."""
+
+    def __init__(self, message: str, *, setting: str = "") -> None:
+        super().__init__(message)
+        self.setting = setting
+
+
+class IdempotencyConflict(UsageError):
+    """An idempotency key came back with different calls. Nothing new ran."""
+
+
+class RunNotFound(ToolqError, LookupError):
+    """The run never existed, has expired, or is another caller's."""
+
+
+class CallNotFound(ToolqError, LookupError):
+    """The run has no call with that id."""
+
+
+class EmptyCatalog(ToolqError):
+    """No worker has ever published tools to this Redis."""
+
+
+class NewerFormat(ToolqError):
+    """A stored record was written by a later toolq, and this one would misread it."""
+
+
+class RedisUnavailable(ToolqError):
+    """Redis did not answer in time.
+
+    From `submit`, the run may have landed: submit again with `idempotency_key` to get that run,
+    or a new one if it did not.
+    """
+
+    def __init__(self, message: str, *, idempotency_key: str | None = None) -> None:
+        super().__init__(message)
+        self.idempotency_key = idempotency_key
+
+
+class Overloaded(ToolqError):
+    """Redis is full or the backlog is over its limit. Nothing ran; accepted runs go on."""
+
+
+class StartupError(ToolqError):
+    """A worker or an embedded Redis could not start."""
+
+
+class ToolError(Exception):
+    """A tool's deliberate answer: the model reads it, and it is neither retried nor a fault.
+
+    `nothing_happened=True` is the tool's word that it changed nothing, which frees the call's
+    `dedupe_on` key for a corrected call.
+    """
+
+    def __init__(self, message: str, *, nothing_happened: bool = False) -> None:
+        super().__init__(message)
+        self.nothing_happened = nothing_happened
+
+
+class TransientError(Exception):
+    """A tool's word that nothing happened and that it may be tried again, even as a write."""
+
+    def __init__(self, message: str = "", *, retry_after_s: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s

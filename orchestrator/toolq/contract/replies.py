@@ -1,0 +1,45 @@
+"""A model's reply once it has been read, whatever its format was."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Format: TypeAlias = Literal[
+    "openai", "openai_responses", "anthropic", "gemini", "ollama", "bedrock", "text"
+]
+Message: TypeAlias = dict[str, Any]
+Schemas: TypeAlias = Mapping[str, Mapping[str, Any]]
+"""The JSON Schema of each offered tool's parameters, by tool name."""
+
+
+@dataclass(slots=True)
+class ParsedCall:
+    """One call that the model made or tried to make, with its arguments as written."""
+
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    problem: str | None = None
+    """Why the call cannot be read, in words for the model. It never quotes an argument."""
+    inferred: bool = False
+    """The model may only have been quoting it, so it runs only if its tool is a read."""
+
+
+@dataclass(slots=True)
+class Reply:
+    """What a reply says. A step's position is the N of `{step_N.result}`."""
+
+    format: Format
+    steps: list[ParsedCall]
+    text: str
+    """The prose, without calls and reasoning."""
+    turn: list[Message] = field(default_factory=list)
+    """The model's turn as the history must hold it: plain JSON, with the steps' ids."""
+
+    @property
+    def calls(self) -> list[ParsedCall]:
+        return [step for step in self.steps if step.problem is None]
+
+    @property
+    def broken(self) -> list[ParsedCall]:
+        return [step for step in self.steps if step.problem is not None]
