@@ -1,0 +1,59 @@
+"""From a user's words to a call, with no model."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from toolq.contract.errors import UsageError
+from toolq.routing.outcomes import NoMatch, Outcome, Question, Ready
+from toolq.routing.phrases import Text
+from toolq.routing.rule import Rule
+
+MAX_MESSAGE_CHARS = 500
+
+
+class Rules:
+    """A set of rules. It keeps no state, so any thread or process may take the next turn."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._rules: dict[str, Rule] = {}
+        for rule in rules:
+            if not isinstance(rule, Rule):
+                raise UsageError(f"Rules takes a list of Rule, and was given {rule!r}.")
+            if rule.id in self._rules:
+                raise UsageError(f"{rule.tool!r} has two rules with the same keywords. Join them.")
+            self._rules[rule.id] = rule
+
+    def match(self, text: str, *, pending: Mapping[str, Any] | None = None) -> Outcome:
+        """Read a message. `pending` is that of the previous turn's outcome."""
+        if not isinstance(text, str):
+            raise UsageError(f"match takes the user's message as text, not {type(text).__name__}.")
+        if len(text) > MAX_MESSAGE_CHARS:
+            return NoMatch("too_long", f"Rules read at most {MAX_MESSAGE_CHARS} characters.")
+        message = Text(text)
+        readings = {rule.id: rule.read_request(message) for rule in self._rules.values()}
+        if pending is not None:
+            rule_id, asked, earlier = _unpack(pending)
+            if rule := self._rules.get(rule_id):
+                readings[rule_id] = rule.read_answer(message, asked, earlier) or readings[rule_id]
+        return _decide([reading for reading in readings.values() if reading is not None])
+
+
+def _unpack(pending: object) -> tuple[str, str, Mapping[str, Any]]:
+    match pending:
+        case {"rule": str(rule_id), "asked": str(asked), "args": {**earlier}}:
+            return rule_id, asked, {str(name): value for name, value in earlier.items()}
+    raise UsageError("pending must be the dict in Question.pending, or None.")
+
+
+def _decide(readings: list[Outcome]) -> Outcome:
+    fits = [reading for reading in readings if not isinstance(reading, NoMatch)]
+    if not fits:
+        return readings[0] if readings else NoMatch("no_keyword", "No rule's keyword is there.")
+    if any(_call(other) != _call(fits[0]) for other in fits):
+        return NoMatch("ambiguous", f"The rules for {' and '.join(f.tool for f in fits)} all fit.")
+    return fits[0]
+
+
+def _call(fit: Ready | Question) -> object:
+    """What a reading asks for, whichever rule it came from and in whatever language it asks."""
+    return fit if isinstance(fit, Ready) else (fit.tool, fit.argument, fit.pending["args"])
