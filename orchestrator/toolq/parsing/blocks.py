@@ -1,0 +1,195 @@
+"""The text around calls: tags, names and separators, and whether a call is there at all."""
+
+import re
+
+from toolq.contract.replies import ParsedCall
+from toolq.parsing import problems, shapes
+from toolq.parsing.calls import CallReader
+from toolq.parsing.cursor import Tokens
+from toolq.parsing.envelopes import starts_as_call
+from toolq.parsing.parameters import PARAMETERS
+from toolq.parsing.schemas import tool_name
+from toolq.parsing.syntaxes import AFTER_NAME, BEFORE_NAME, CLOSERS, FENCE, OPENERS
+
+_LEFTOVERS = re.compile(r"[\s,;，；}\])]*")
+_DOUBLED_BRACE = re.compile(r"\{(?:\{|\Z)")
+_KEYWORD = re.compile(r"\(\s{0,64}+(?:(?P<call>\)|\{|\w{1,64}+ ?+=)|\w{0,64}+ ?\Z)")
+_LINE_END = re.compile(r"[ \t]{0,64}+(?:[\r\n,;，；`<#]|\Z)")
+_ARGUMENTS = re.compile(rf"\{{(?:\s{{0,64}}+\}}|{shapes.AFTER_BRACE})")
+_CALL_ID = Tokens(["[CALL_ID]"])
+_FENCE = Tokens([FENCE])
+_TAGS = Tokens(OPENERS.literals | CLOSERS.literals | PARAMETERS.literals)
+
+
+class BlockReader(CallReader):
+    call_end: int | None = None
+    """Where the latest call's payload ended."""
+    _in_own_fence = False
+
+    async def read_tagged(self, opener: str) -> None:
+        cursor = self.cursor
+        start = cursor.offset
+        cursor.skip(opener.removesuffix("["))
+        self._in_own_fence = opener.startswith(FENCE)
+        if not await self._read_payload(may_be_mention=self.transcript.mid_sentence):
+            cursor.back_to(start + len(opener))
+            self.transcript.say(opener)
+
+    async def read_untagged(self, *, tagged: bool = False) -> bool:
+        """Read the object or list at the cursor, as calls if it names an offered tool."""
+        cursor, transcript = self.cursor, self.transcript
+        start, steps_before = cursor.offset, len(transcript.found)
+        if await cursor.peek() == "[":
+            await self.read_list(tagged=tagged)
+        elif call := await self.read_object(meant=False, tagged=tagged):
+            is_whole_reply = (
+                not (call.name or transcript.has_prose or await cursor.peek())
+                if call.problem
+                else False
+            )
+            if (
+                tagged
+                or call.name in self.schemas
+                or (is_whole_reply and starts_as_call(cursor.since(start)))
+            ):
+                transcript.add(call, tagged=tagged)
+        if len(transcript.found) > steps_before:
+            await self.pass_leftovers(start)
+            return True
+        transcript.passed_over(cursor.since(start))
+        transcript.say(cursor.since(start))
+        return False
+
+    async def read_named_line(self) -> bool:
+        """Read `name(key=value)`, or a name and then JSON, if the line starts with a tool's."""
+        cursor, transcript = self.cursor, self.transcript
+        head = await cursor.look(shapes.NAMED)
+        if not head or (name := tool_name(head["name"], self.schemas)) not in self.schemas:
+            return False
+        start = cursor.offset
+        cursor.skip(head["name"])
+        call = await (
+            self._read_bare_python(name) if head["python"] else self._read_bare_json(name)
+        )
+        if call is None:
+            transcript.say(cursor.since(start))
+            return False
+        transcript.add(call, tagged=False)
+        await self.pass_leftovers(start)
+        return True
+
+    async def read_after_name(self, name: str, start: int) -> None:
+        """Read the arguments of a tagged call whose name has been read."""
+        await self._pass_all(AFTER_NAME)
+        self.transcript.add(await self.read_arguments(name), tagged=True)
+        await self.pass_leftovers(start)
+
+    async def pass_leftovers(self, start: int) -> None:
+        """Pass the separators, surplus brackets and fence after the call read from `start`."""
+        cursor = self.cursor
+        if self.transcript.found[-1].problem:
+            self.transcript.passed_over(cursor.since(start))
+        self.call_end = cursor.offset
+        await cursor.run(_LEFTOVERS)
+        if await cursor.peek() != "<":
+            await self.check_nothing_is_left_over()
+        if self._in_own_fence and await cursor.take(_FENCE):
+            self._in_own_fence = False
+
+    async def _read_payload(self, *, may_be_mention: bool) -> bool:
+        """Read what an opener holds. False if the opener was only being talked about."""
+        cursor = self.cursor
+        while True:
+            await cursor.skip_space()
+            if await cursor.sees(OPENERS):
+                return True
+            await self._pass_all(BEFORE_NAME)
+            if await cursor.peek() in ("{", "["):
+                await self._read_json_payload()
+            elif not await self._read_named_payload(may_be_mention=may_be_mention):
+                return False
+            may_be_mention = False
+            if not (self._in_own_fence and await cursor.look(shapes.NAME)):
+                self._in_own_fence = False
+                return True
+
+    async def _read_json_payload(self) -> None:
+        cursor, transcript = self.cursor, self.transcript
+        start, steps_before = cursor.offset, len(transcript.found)
+        if await cursor.peek() == "[":
+            await self.read_list(tagged=True)
+            is_empty = cursor.since(cursor.offset - 1) == "]"
+            if len(transcript.found) == steps_before and not is_empty:
+                transcript.add(await self._give_up(""), tagged=True)
+        else:
+            if (doubled := await cursor.look(_DOUBLED_BRACE)) and doubled[0] == "{{":
+                cursor.skip("{")
+            if call := await self.read_object(meant=True, tagged=True):
+                transcript.add(call, tagged=True)
+        if len(transcript.found) > steps_before:
+            await self.pass_leftovers(start)
+            while await cursor.look(shapes.OBJECT) and await self.read_untagged(tagged=True):
+                pass
+
+    async def _read_named_payload(self, *, may_be_mention: bool) -> bool:
+        cursor = self.cursor
+        start = cursor.offset
+        stands_apart = cursor.since(start - 1).isspace()
+        name = await self._read_name()
+        if may_be_mention and name not in self.schemas and not cursor.ends_inside(_TAGS):
+            is_word = stands_apart and await cursor.skip_space() not in ("{", "(")
+            if not name or (is_word and not await cursor.sees(PARAMETERS)):
+                return False
+        if name:
+            await self.read_after_name(name, start)
+        else:
+            self.transcript.add(await self._give_up(""), tagged=True)
+            await self.pass_leftovers(start)
+        return True
+
+    async def _read_name(self) -> str:
+        cursor = self.cursor
+        quote = await cursor.peek()
+        if quote in ('"', "'"):
+            cursor.skip(quote)
+        match = await cursor.look(shapes.NAME)
+        if not match or not any(map(str.isalnum, match[0])):
+            return ""
+        cursor.skip(match[0])
+        if await cursor.peek() == quote and quote in ('"', "'"):
+            cursor.skip(quote)
+        if await cursor.take(_CALL_ID) and (call_id := await cursor.look(shapes.NAME)):
+            cursor.skip(call_id[0])
+        return tool_name(match[0], self.schemas)
+
+    async def _read_bare_python(self, name: str) -> ParsedCall | None:
+        """A signature, or a call that a sentence goes on from, is the model describing a tool."""
+        cursor = self.cursor
+        keyword = await cursor.look(_KEYWORD)
+        amid_prose = self.transcript.has_prose
+        if amid_prose and not (keyword and keyword["call"]):
+            return None
+        call = await self.read_python(name, meant=True)
+        is_certain = (
+            call and (call.arguments or call.problem == problems.CUT_OFF) and not amid_prose
+        )
+        return call if is_certain or await cursor.look(_LINE_END) else None
+
+    async def _read_bare_json(self, name: str) -> ParsedCall | None:
+        cursor = self.cursor
+        start = cursor.offset
+        await self._pass_all(BEFORE_NAME)
+        if await cursor.look(_ARGUMENTS):
+            return await self.read_arguments(name)
+        self._in_own_fence = False
+        cursor.back_to(start)
+        return None
+
+    async def _pass_all(self, fillers: Tokens) -> None:
+        cursor = self.cursor
+        while await cursor.skip_space() != "{" and (filler := await cursor.take(fillers)):
+            self._in_own_fence |= filler.startswith(FENCE)
+
+    async def _give_up(self, name: str) -> ParsedCall:
+        cut_off = self.cursor.ends_inside(_TAGS)
+        return await self.broken(name, problems.CUT_OFF if cut_off else problems.NO_NAME)

@@ -1,0 +1,179 @@
+"""Reading one call, or one list of calls, from where the scanner found its start."""
+
+import re
+from typing import Any
+
+from toolq.contract.replies import ParsedCall, Schemas
+from toolq.parsing import envelopes, problems, shapes
+from toolq.parsing.cursor import Cursor, Tokens
+from toolq.parsing.envelopes import ENVELOPE_DEPTH, LIST_KEYS, call_in, make_call
+from toolq.parsing.parameters import PARAMETERS, read_parameters
+from toolq.parsing.problems import Unreadable
+from toolq.parsing.schemas import properties, tool_name
+from toolq.parsing.syntaxes import CLOSERS
+from toolq.parsing.transcript import Transcript
+from toolq.parsing.values import Values
+from toolq.parsing.wrecks import pass_wreck
+
+_OBJECT_ARGUMENT = re.compile(r"\(\s{0,64}+\*{0,2}+(?:(?P<object>\{)|\Z)")
+_ARGUMENTS_END = Tokens(CLOSERS.literals | PARAMETERS.literals)
+
+
+class CallReader:
+    """A call is `meant` when a tag or a neighbour vouches for it; otherwise it may be data."""
+
+    def __init__(self, cursor: Cursor, transcript: Transcript, schemas: Schemas, max_depth: int):
+        self.cursor = cursor
+        self.transcript = transcript
+        self.schemas = schemas
+        self.max_depth = max_depth
+        self._in_wrapper = False
+
+    async def read_list(self, *, tagged: bool) -> None:
+        """Read `[call, ...]`. One offered tool vouches for the rest, which keep their positions."""
+        cursor = self.cursor
+        cursor.skip("[")
+        meant = tagged
+        unvouched: list[ParsedCall] = []
+        while char := await self._next_item(after_call=meant and not unvouched):
+            if char == "{":
+                call = await self.read_object(meant=meant, tagged=tagged)
+            elif (head := await cursor.look(shapes.NAMED)) and head["python"]:
+                cursor.skip(head["name"])
+                call = await self.read_python(tool_name(head["name"], self.schemas), meant=meant)
+            elif meant and head and not head["json"]:
+                cursor.skip(head[0])
+                call = ParsedCall("", problem=problems.CUT_OFF)
+            else:
+                return
+            if call is None:
+                return
+            unvouched.append(call)
+            meant = meant or call.name in self.schemas
+            if meant:
+                for vouched in unvouched:
+                    self.transcript.add(vouched, tagged=tagged)
+                unvouched.clear()
+
+    async def read_object(self, *, meant: bool, tagged: bool) -> ParsedCall | None:
+        """Read a call object. The calls of a `{"tool_calls": [...]}` are added as they end."""
+        cursor = self.cursor
+        start = cursor.offset
+        steps_before = len(self.transcript.found)
+        values = Values(cursor, self.max_depth, slack=ENVELOPE_DEPTH)
+
+        async def value_of(key: str) -> Any:
+            if key not in LIST_KEYS or self._in_wrapper or await values.skip_comments() != "[":
+                return await values.value()
+            self._in_wrapper = True
+            await self.read_list(tagged=tagged)
+            self._in_wrapper = False
+            return []
+
+        try:
+            data = values.decode()
+            if data is None or not LIST_KEYS.isdisjoint(data):
+                cursor.back_to(start)
+                data = await values.members("}", value_of)
+        except Unreadable as error:
+            if len(self.transcript.found) > steps_before:
+                return None
+            return await self._broken_object(start, values, str(error), meant=meant)
+        if not LIST_KEYS.isdisjoint(data) and "name" not in data:
+            return None
+        return call_in(data, self.schemas, self.max_depth, meant=meant)
+
+    async def read_python(self, name: str, *, meant: bool) -> ParsedCall | None:
+        """Read `(key=value, ...)`."""
+        cursor = self.cursor
+        values = Values(cursor, self.max_depth, python=True)
+        try:
+            if (lone := await cursor.look(_OBJECT_ARGUMENT)) and lone["object"]:
+                cursor.skip(lone[0][:-1])
+                return make_call(name, await self._object_argument(name, values), self.max_depth)
+            return make_call(name, await values.members(")"), self.max_depth)
+        except Unreadable as error:
+            if meant or name in self.schemas:
+                return await self.broken(name, str(error), values)
+            self._retry_last_string(values, str(error))
+            return None
+
+    async def read_arguments(self, name: str) -> ParsedCall:
+        """Read what follows a tool's name, in whichever form it takes."""
+        cursor = self.cursor
+        char = await cursor.skip_space()
+        if char == "(" and (call := await self.read_python(name, meant=True)):
+            return call
+        values = Values(cursor, self.max_depth)
+        try:
+            if char in ("{", '"', "'"):
+                arguments = await values.read()
+                if arguments == "" and not await cursor.peek():
+                    raise Unreadable(problems.CUT_OFF)
+            elif await cursor.sees(_ARGUMENTS_END):
+                schema = self.schemas.get(name, {})
+                arguments = await read_parameters(cursor, schema, self.max_depth)
+            else:
+                cut_off = cursor.ends_inside(_ARGUMENTS_END)
+                raise Unreadable(problems.CUT_OFF if cut_off else problems.NOT_OBJECT)
+        except Unreadable as error:
+            return await self.broken(name, str(error), values)
+        return make_call(name, arguments, self.max_depth)
+
+    async def broken(self, name: str, problem: str, values: Values | None = None) -> ParsedCall:
+        """Give a call up, and move past what is left of it."""
+        if values and values.last_string is not None and problem != problems.CUT_OFF:
+            self.cursor.retry_from(values.last_string)
+        if not await pass_wreck(self.cursor, values.depth if values else 0):
+            self.transcript.in_doubt = True
+        return ParsedCall(name, problem=problem)
+
+    async def check_nothing_is_left_over(self) -> None:
+        """A `"key":` after a call shows that a stray bracket closed it early."""
+        if (member := await self.cursor.look(shapes.MEMBER)) and member["colon"]:
+            self.transcript.break_last(problems.STRAY_ARGUMENT)
+            await pass_wreck(self.cursor, 1)
+
+    async def _next_item(self, *, after_call: bool) -> str:
+        """Peek at a list's next item, or pass its end and return ""."""
+        cursor = self.cursor
+        comments = Values(cursor, self.max_depth)
+        while (char := await comments.skip_comments()) in (",", ";", "，", "；", "}", ")"):
+            cursor.skip(char)
+        if char == "]":
+            cursor.skip(char)
+            return ""
+        if after_call and char != "{":
+            await self.check_nothing_is_left_over()
+        return char
+
+    async def _object_argument(self, name: str, values: Values) -> Any:
+        """In `refund({"order": 7})`, the object is the arguments if its keys are the tool's."""
+        values.depth = 1
+        arguments = await values.value()
+        char = await values.skip_comments()
+        declared = properties(self.schemas.get(name, {}))
+        if char != ")" or not isinstance(arguments, dict) or arguments.keys() - declared.keys():
+            raise Unreadable(problems.POSITIONAL if char else problems.CUT_OFF)
+        self.cursor.skip(char)
+        return arguments
+
+    async def _broken_object(
+        self, start: int, values: Values, problem: str, *, meant: bool
+    ) -> ParsedCall | None:
+        text = self.cursor.since(start)
+        name = envelopes.name_in_wreck(text, self.schemas)
+        cut_off = problem == problems.CUT_OFF
+        is_sketch = self.transcript.mid_sentence and not cut_off
+        is_attempt = envelopes.mentions_arguments(text) or (cut_off and '"description"' not in text)
+        if not meant and (is_sketch or not is_attempt or (name and name not in self.schemas)):
+            self._retry_last_string(values, problem)
+            return None
+        call = await self.broken(name, problem, values)
+        call.name = name or envelopes.name_in_wreck(self.cursor.since(start), self.schemas)
+        return call
+
+    def _retry_last_string(self, values: Values, problem: str) -> None:
+        """In what was prose after all, a lone quote must not swallow the calls after it."""
+        if values.last_string is not None and self.cursor.retry_from(values.last_string):
+            self.transcript.in_doubt |= problem == problems.CUT_OFF and values.depth > 0

@@ -1,0 +1,200 @@
+"""A position in text that may still be arriving.
+
+Every reader is a coroutine over a `Cursor`. It suspends where the next characters would decide
+something and resumes there, so one body of code reads whole replies and streams, in linear time,
+and the chunking cannot change what it finds. No event loop is involved.
+"""
+
+import io
+import re
+import types
+from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_SPACE = re.compile(r"[\s\ufeff\u200b]*")
+_RETRY_ALLOWANCE = 4096
+
+
+class Tokens:
+    """Literal strings to look for; the longest wins.
+
+    A guard is a pattern that must follow its token. It only saves time, so it has to accept
+    the end of the text, and whoever gets the token must check again.
+    """
+
+    def __init__(self, literals: Iterable[str], guards: Mapping[str, str] | None = None) -> None:
+        self._guards = guards or {}
+        self.literals = frozenset(literals).union(self._guards)
+        self.longest = max(map(len, self.literals))
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(self._branches("", self.literals))
+
+    @cached_property
+    def beginnings(self) -> frozenset[str]:
+        return frozenset(token[:n] for token in self.literals for n in range(len(token)))
+
+    def unfinished_from(self, text: str, start: int) -> int:
+        """Where the tail of `text` that could still grow into a token starts."""
+        index = max(start, len(text) - self.longest)
+        while text[index:] not in self.beginnings:
+            index += 1
+        return index
+
+    def _branches(self, stem: str, tokens: Iterable[str]) -> str:
+        """A pattern shaped as a trie, so that a miss costs the same however many tokens exist."""
+        by_next: dict[str, list[str]] = {}
+        for token in tokens:
+            by_next.setdefault(token[len(stem) : len(stem) + 1], []).append(token)
+        branches = [
+            re.escape(char) + self._branches(stem + char, group)
+            for char, group in by_next.items()
+            if char
+        ]
+        if "" in by_next:
+            branches.append(f"(?={self._guards[stem]})" if stem in self._guards else "")
+        return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches)})"
+
+
+class Cursor:
+    """`text` is a window on the reply, and `pos` is in that window; an offset is in the reply."""
+
+    def __init__(self, text: str = "", *, growing: bool = False) -> None:
+        self.text = text
+        self.pos = 0
+        self.growing = growing
+        self.decoder_misses = 0
+        self._base = 0
+        self._log = io.StringIO(newline="")
+        self._retried = 0
+
+    @property
+    def offset(self) -> int:
+        return self._base + self.pos
+
+    @property
+    def fed(self) -> str:
+        return self._log.getvalue()
+
+    def feed(self, chunk: str) -> None:
+        self._log.write(chunk)
+        self._base += self.pos
+        self.text = self.text[self.pos :] + chunk
+        self.pos = self.decoder_misses = 0
+
+    def skip(self, seen: str) -> None:
+        self.pos += len(seen)
+
+    def since(self, offset: int) -> str:
+        if offset >= self._base:
+            return self.text[offset - self._base : self.pos]
+        self._log.seek(offset)
+        passed = self._log.read(self.offset - offset)
+        self._log.seek(0, io.SEEK_END)
+        return passed
+
+    def back_to(self, offset: int) -> None:
+        if offset < self._base:
+            self.text = self.since(offset) + self.text[self.pos :]
+            self._base = offset
+        self.pos = offset - self._base
+
+    def retry_from(self, offset: int) -> bool:
+        """Go back after a wrong guess, unless wrong guesses have cost the text twice over."""
+        distance = self.offset - offset
+        if self._retried + distance > 2 * self.offset + _RETRY_ALLOWANCE:
+            return False
+        self._retried += distance
+        self.back_to(offset)
+        return True
+
+    def ends_inside(self, tokens: Tokens) -> bool:
+        """Whether all that remains of a finished text is the beginning of a token, or nothing."""
+        rest = self.text[self.pos : self.pos + tokens.longest]
+        return not self.growing and rest in tokens.beginnings
+
+    async def peek(self) -> str:
+        """The next character, or "" at the end."""
+        while self.growing and self.pos == len(self.text):
+            await _more()
+        return self.text[self.pos : self.pos + 1]
+
+    async def skip_space(self) -> str:
+        """Pass whitespace, then peek."""
+        while True:
+            char = self.text[self.pos : self.pos + 1]
+            if "!" <= char <= "~":
+                return char
+            self.pos = _end_of(_SPACE, self.text, self.pos)
+            if self.pos < len(self.text) or not self.growing:
+                return self.text[self.pos : self.pos + 1]
+            await _more()
+
+    async def run(self, characters: re.Pattern[str]) -> str:
+        """Take a run of any length; the pattern is one character class, starred."""
+        start = self.offset
+        while True:
+            self.pos = _end_of(characters, self.text, self.pos)
+            if self.pos < len(self.text) or not self.growing:
+                return self.since(start)
+            await _more()
+
+    async def look(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Match a pattern of bounded length, which matches up to the end while it is undecided."""
+        while True:
+            match = pattern.match(self.text, self.pos)
+            if not (match and self.growing and match.end() == len(self.text)):
+                return match
+            await _more()
+
+    async def sees(self, tokens: Tokens) -> str:
+        """The token that comes next, or ""."""
+        while self.growing and self.text[self.pos : self.pos + tokens.longest] in tokens.beginnings:
+            await _more()
+        match = tokens.pattern.match(self.text, self.pos)
+        return match[0] if match else ""
+
+    async def take(self, tokens: Tokens) -> str:
+        token = await self.sees(tokens)
+        self.pos += len(token)
+        return token
+
+    async def until(self, tokens: Tokens, passed: Callable[[str], object] | None = None) -> str:
+        """Stop before the next token and return it, or "" at the end, reporting the text passed."""
+        while True:
+            match = tokens.pattern.search(self.text, self.pos)
+            stop = match.start() if match else len(self.text)
+            if self.growing and stop + tokens.longest > len(self.text):
+                unfinished = tokens.unfinished_from(self.text, self.pos)
+                if unfinished <= stop:
+                    match, stop = None, unfinished
+            if passed and stop > self.pos:
+                passed(self.text[self.pos : stop])
+            self.pos = stop
+            if match or not self.growing:
+                return match[0] if match else ""
+            await _more()
+
+
+def complete(reader: Coroutine[None, None, T]) -> T:
+    """Run a reader to its end over text that has stopped growing."""
+    try:
+        reader.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise AssertionError("a reader waited for more of a finished text")
+
+
+@types.coroutine
+def _more() -> Generator[None, Any, None]:
+    yield
+
+
+def _end_of(characters: re.Pattern[str], text: str, pos: int) -> int:
+    match = characters.match(text, pos)
+    return match.end() if match else pos

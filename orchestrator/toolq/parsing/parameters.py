@@ -1,0 +1,154 @@
+"""Arguments written as XML-like elements, whose values are unescaped text typed by the schema."""
+
+import json
+import re
+import textwrap
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from toolq.parsing import problems
+from toolq.parsing.arguments import read_whole
+from toolq.parsing.cursor import Cursor, Tokens
+from toolq.parsing.problems import Flaw, Unreadable
+from toolq.parsing.schemas import json_type, parameter_types, properties
+from toolq.parsing.syntaxes import CLOSERS, OPENERS, PARAMETER_TAGS, ParameterTags
+from toolq.parsing.values import REFERENCE, put
+
+PARAMETERS = Tokens(PARAMETER_TAGS)
+_AFTER_VALUE = Tokens(PARAMETERS.literals | CLOSERS.literals | OPENERS.literals)
+_HEAD = re.compile(r"[^<>]{0,256}")
+_QUOTED_KEY = re.compile(r"""(["'])(.*?)\1(.*)""", re.DOTALL)
+_STRING_FLAG = re.compile(r"""string=["']?(true|false)""")
+_ANY = {"array", "boolean", "integer", "null", "number", "object"}
+
+
+async def read_parameters(
+    cursor: Cursor, schema: Mapping[str, Any], max_depth: int
+) -> dict[str, Any]:
+    """Only a tag can end the list: until one comes, another parameter might."""
+    arguments: dict[str, Any] = {}
+    awaited = set(properties(schema))
+    while opener := await cursor.take(PARAMETERS):
+        tags = PARAMETER_TAGS[opener]
+        key, attributes = await _read_key(cursor)
+        await _expect(cursor, tags.ends_key)
+        if tags.opens_value:
+            await _expect(cursor, tags.opens_value)
+        awaited.discard(key)
+        text = await _read_text(cursor, tags, awaited)
+        if tags.padded:
+            text = _unpadded(text)
+        put(arguments, key, _typed(text, _types(schema, key, attributes), max_depth))
+        await cursor.skip_space()
+    if not await cursor.sees(_AFTER_VALUE):
+        raise _failure(cursor, _AFTER_VALUE)
+    return arguments
+
+
+async def _read_key(cursor: Cursor) -> tuple[str, str]:
+    match = await cursor.look(_HEAD)
+    head = match[0] if match else ""
+    cursor.skip(head)
+    quoted = _QUOTED_KEY.match(head.strip())
+    return (quoted[2], quoted[3]) if quoted else (head.strip(), "")
+
+
+async def _expect(cursor: Cursor, token: str) -> None:
+    await cursor.skip_space()
+    if not await cursor.take(_tokens(token)):
+        raise _failure(cursor, _tokens(token))
+
+
+async def _read_text(cursor: Cursor, tags: ParameterTags, awaited: set[str]) -> str:
+    """Read a value, which may itself hold tags, or lack its closing one.
+
+    A closing tag counts when the call goes on after it. A value without one ends at the line that
+    starts an awaited parameter or closes the call, unless it has shown that it quotes markup.
+    """
+    start = cursor.offset
+    quoted_parameters = 0
+    quotes_markup = False
+    while tag := await cursor.until(_value_stops(tags)):
+        end = cursor.offset
+        may_be_unclosed = not quotes_markup and cursor.since(end - 1) == "\n"
+        cursor.skip(tag)
+        if tag == tags.closes and quoted_parameters:
+            quoted_parameters -= 1
+            continue
+        if tag == tags.closes:
+            await cursor.skip_space()
+            ended = bool(await cursor.sees(_AFTER_VALUE))
+        elif tag == tags.opens:
+            ended = may_be_unclosed and (await _read_key(cursor))[0] in awaited
+        else:
+            ended = may_be_unclosed and tag in CLOSERS.literals and await _sees_closer(cursor)
+        if ended:
+            cursor.back_to(end)
+            text = cursor.since(start)
+            if tag != tags.closes:
+                return text if tags.padded else text.removesuffix("\n").removesuffix("\r")
+            cursor.skip(tag)
+            return text
+        quotes_markup = True
+        quoted_parameters += tag == (tags.opens_value or tags.opens)
+    raise Unreadable(problems.CUT_OFF)
+
+
+async def _sees_closer(cursor: Cursor) -> bool:
+    await cursor.skip_space()
+    return bool(await cursor.sees(CLOSERS))
+
+
+def _unpadded(text: str) -> str:
+    """Take off a newline at each end, and the indentation too if the closing tag has some."""
+    newline = "\r\n" if text.startswith("\r\n") else "\n"
+    text = text.removeprefix(newline)
+    body, found, last_line = text.rpartition(newline)
+    if not found or last_line.strip(" \t"):
+        return text
+    return textwrap.dedent(body) if last_line else body
+
+
+def _types(schema: Mapping[str, Any], key: str, attributes: str) -> set[str]:
+    if flag := _STRING_FLAG.search(attributes):
+        return {"string"} if flag[1] == "true" else {"array", "object"}
+    return parameter_types(schema, key)
+
+
+def _typed(text: str, types: set[str], max_depth: int) -> Any:
+    """Text that does not spell a value of the wanted type stays text, for validation to judge."""
+    if types == {"string"}:
+        return text
+    may_be_text = not types or "string" in types
+    try:
+        value = read_whole(text, max_depth)
+    except Unreadable as error:
+        starts_as_data = text.lstrip().startswith(("[", "{")) and not REFERENCE.match(text.lstrip())
+        return Flaw(str(error)) if starts_as_data and not may_be_text else text
+    if not may_be_text:
+        return text if value == Flaw(problems.NOT_LITERAL) else value
+    return value if _is_json(text) and json_type(value) in (types or _ANY) - {"string"} else text
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text, parse_constant=int)
+    except ValueError:
+        return False
+    return True
+
+
+def _failure(cursor: Cursor, expected: Tokens) -> Unreadable:
+    return Unreadable(problems.CUT_OFF if cursor.ends_inside(expected) else problems.MALFORMED)
+
+
+@cache
+def _tokens(token: str) -> Tokens:
+    return Tokens([token])
+
+
+@cache
+def _value_stops(tags: ParameterTags) -> Tokens:
+    own = {tags.opens, tags.opens_value or tags.opens, tags.closes}
+    return Tokens(own | OPENERS.literals | CLOSERS.literals)

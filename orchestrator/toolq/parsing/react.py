@@ -1,0 +1,46 @@
+"""ReAct's `Action:` and `Action Input:` lines."""
+
+import re
+
+from toolq.contract.replies import ParsedCall
+from toolq.parsing import problems
+from toolq.parsing.blocks import BlockReader
+from toolq.parsing.cursor import Tokens
+from toolq.parsing.schemas import tool_name
+
+
+def _label(word: str) -> Tokens:
+    forms = ("{}:", "{}：", "**{}:**", "**{}**:")
+    return Tokens(form.format(word) for form in forms)
+
+
+ACTION = _label("Action")
+OBSERVATION = _label("Observation")
+_ACTION_INPUT = _label("Action Input")
+_NAME = re.compile(r"[ \t]{0,8}+[`\"'\[*]{0,2}+([\w.:/-]{0,128}+)[`\"'\]*]{0,2}+")
+_NO_TOOL = ("", "none", "n/a")
+
+
+async def read_action(reader: BlockReader) -> bool:
+    """Read an action from its label. False, with the cursor unmoved, if the line is prose."""
+    cursor = reader.cursor
+    start = cursor.offset
+    await cursor.take(ACTION)
+    written = await cursor.look(_NAME)
+    name = tool_name(written[1], reader.schemas) if written else ""
+    offered = name in reader.schemas
+    cursor.skip(written[0] if written else "")
+    has_python_arguments = offered and await cursor.peek() == "("
+    await cursor.skip_space()
+    if has_python_arguments or (
+        (offered or name.lower() not in _NO_TOOL) and await cursor.take(_ACTION_INPUT)
+    ):
+        await reader.read_after_name(name, start)
+        return True
+    if offered and (await cursor.sees(OBSERVATION) or cursor.ends_inside(_ACTION_INPUT)):
+        if cursor.ends_inside(_ACTION_INPUT):
+            await cursor.until(OBSERVATION)
+        reader.transcript.add(ParsedCall(name, problem=problems.CUT_OFF), tagged=True)
+        return True
+    cursor.back_to(start)
+    return False

@@ -1,0 +1,210 @@
+"""The one pass over a reply: prose, reasoning and Markdown code, with calls handed to readers."""
+
+import re
+
+from toolq.contract.replies import ParsedCall, Reply, Schemas
+from toolq.parsing import harmony, problems, react, shapes
+from toolq.parsing.blocks import BlockReader
+from toolq.parsing.cursor import Cursor, Tokens
+from toolq.parsing.syntaxes import (
+    CLOSERS,
+    FENCE,
+    NOISE,
+    OPENERS,
+    PARAMETER_TAGS,
+    REASONING,
+    REASONING_ENDS,
+    RESULTS,
+)
+from toolq.parsing.transcript import Transcript
+
+_HIDDEN = {opener: Tokens([closer]) for opener, closer in (REASONING | RESULTS).items()}
+_VALUE_ENDS = frozenset(tags.closes for tags in PARAMETER_TAGS.values())
+_TICKS = Tokens(["`", "``", FENCE])
+_MARKS = Tokens(
+    [
+        *(OPENERS.literals | CLOSERS.literals | REASONING_ENDS.literals | _TICKS.literals),
+        *_HIDDEN,
+        *_VALUE_ENDS,
+        *NOISE,
+        *harmony.HEADER_STARTS,
+    ],
+    guards={"{": shapes.AFTER_BRACE, "[": shapes.AFTER_BRACKET, "\n": shapes.LINE},
+)
+_LINE = re.compile(shapes.LINE)
+_INDENT = re.compile(r"[ \t\ufeff]*")
+_TICK_RUN = re.compile("`*")
+_LANGUAGE = re.compile(r"[\w+#-]{1,20}+(?=[\s{\[]|\Z)")
+_DATA_LANGUAGES = ("", "json", "jsonc", "json5", "text", "xml")
+_SPAN_ENDS = Tokens([*_TICKS.literals, "\n"])
+_PARAGRAPH_SPAN_ENDS = Tokens([*_TICKS.literals, "\n\n", "\n\r\n"])
+_END_OF_STRING = re.compile(r"""["'][}\])]+\Z""")
+_SHORTEST_CUT_TAG = 5
+
+
+class Scanner:
+    def __init__(self, cursor: Cursor, schemas: Schemas, max_depth: int) -> None:
+        self.transcript = Transcript()
+        self.cut_off = False
+        self._cursor = cursor
+        self._reader = BlockReader(cursor, self.transcript, schemas, max_depth)
+        self._fence = ""
+        self._fence_is_code = False
+        self._steps_before_fence = 0
+        self._acted = False
+
+    async def scan(self) -> Reply:
+        cursor, transcript = self._cursor, self.transcript
+        await self._read_line_starts()
+        while mark := await cursor.until(_MARKS, transcript.say):
+            await self._read(mark)
+            if not transcript.mid_sentence:
+                await self._read_line_starts()
+        if self.cut_off and self._ends_inside_opener():
+            transcript.add(ParsedCall("", problem=problems.CUT_OFF), tagged=True)
+        return transcript.reply(cut_off=self.cut_off)
+
+    async def _read(self, mark: str) -> None:
+        cursor = self._cursor
+        if mark in OPENERS.literals:
+            await self._reader.read_tagged(mark)
+        elif mark in CLOSERS.literals or mark in _VALUE_ENDS:
+            self._read_closer(mark)
+        elif mark in ("{", "["):
+            shape = shapes.OBJECT if mark == "{" else shapes.LIST
+            if await cursor.look(shape) and not self._in_code:
+                await self._reader.read_untagged()
+            else:
+                self._say(mark)
+        elif mark == FENCE:
+            await self._read_fence()
+        elif mark in _TICKS.literals and not self._fence:
+            await self._read_inline_code(mark)
+        elif mark in _HIDDEN:
+            await self._read_hidden(mark)
+        elif mark in REASONING_ENDS.literals:
+            self._read_unopened_reasoning_end(mark)
+        elif mark in harmony.HEADER_STARTS:
+            await harmony.read_message(self._reader)
+        elif mark in NOISE and not self._in_code:
+            cursor.skip(mark)
+        else:
+            self._say(mark)
+
+    @property
+    def _in_code(self) -> bool:
+        """Within a program, `refund(order=7)` is a line of that program."""
+        transcript = self.transcript
+        return self._fence_is_code and not (transcript.is_holding or transcript.after_call)
+
+    def _say(self, mark: str) -> None:
+        self._cursor.skip(mark)
+        self.transcript.say(mark)
+
+    async def _read_line_starts(self) -> None:
+        """Read the syntaxes that have no mark of their own, and are known by starting a line."""
+        cursor = self._cursor
+        while await cursor.peek() not in ("<", "{", "[", "\n", "") and not self._in_code:
+            self.transcript.say(await cursor.run(_INDENT))
+            if not await cursor.look(_LINE):
+                return
+            if self._acted and (
+                await cursor.sees(react.OBSERVATION) or cursor.ends_inside(react.OBSERVATION)
+            ):
+                # The model made up the result, and all that it says next rests on that.
+                await cursor.until(REASONING_ENDS)
+            elif await cursor.sees(react.ACTION) and await react.read_action(self._reader):
+                self._acted = True
+            elif not await self._reader.read_named_line():
+                return
+
+    def _read_closer(self, closer: str) -> None:
+        """The true end of a value, found after its call, shows that the call was read short."""
+        call_end, self._reader.call_end = self._reader.call_end, None
+        if call_end is not None and closer != "/>":
+            between = self._cursor.since(call_end).rstrip()
+            if closer in _VALUE_ENDS or _END_OF_STRING.search(between[-16:]):
+                self.transcript.break_last(problems.MALFORMED)
+            elif not between:
+                self._reader.call_end = self._cursor.offset + len(closer)
+        if self.transcript.after_call or (call_end is not None and closer != "/>"):
+            self._cursor.skip(closer)
+        else:
+            self._say(closer)
+
+    async def _read_hidden(self, opener: str) -> None:
+        cursor, transcript = self._cursor, self.transcript
+        is_spaced = transcript.mid_sentence and cursor.since(cursor.offset - 1) == " "
+        cursor.skip(opener)
+        transcript.reasoning_is_marked |= opener in REASONING
+        is_mention = is_spaced and await cursor.peek() in (" ", ".", ",")
+        if is_mention or (self._fence and not transcript.after_call):
+            transcript.say(opener)
+            transcript.in_doubt = True
+            return
+        transcript.in_doubt |= opener in RESULTS and bool(transcript.found)
+        cursor.skip(await cursor.until(_HIDDEN[opener]))
+        transcript.mid_sentence = False
+
+    def _read_unopened_reasoning_end(self, closer: str) -> None:
+        transcript = self.transcript
+        self._cursor.skip(closer)
+        if transcript.reasoning_is_marked:
+            transcript.doubt_earlier()
+            if transcript.mid_sentence:
+                transcript.say(closer)
+        else:
+            transcript.was_all_reasoning()
+            self._fence, self._fence_is_code, self._acted = "", False, False
+
+    async def _read_fence(self) -> None:
+        cursor, transcript = self._cursor, self.transcript
+        ticks = await cursor.run(_TICK_RUN)
+        if self._fence and len(ticks) >= len(self._fence):
+            if not (transcript.after_call and len(transcript.found) > self._steps_before_fence):
+                transcript.say(ticks)
+            self._fence, self._fence_is_code, transcript.in_fence = "", False, False
+        elif self._fence or (transcript.mid_sentence and await cursor.peek() in (" ", ".", ",")):
+            transcript.say(ticks)
+        else:
+            match = await cursor.look(_LANGUAGE)
+            language = match[0] if match else ""
+            cursor.skip(language)
+            transcript.hold(ticks + language)
+            self._fence, transcript.in_fence = ticks, True
+            self._fence_is_code = language.lower() not in _DATA_LANGUAGES
+            self._steps_before_fence = len(transcript.found)
+
+    async def _read_inline_code(self, ticks: str) -> None:
+        """A call in backticks is an example, unless it is all that the reply says."""
+        cursor, transcript = self._cursor, self.transcript
+        start = cursor.offset
+        cursor.skip(ticks)
+        if transcript.after_call and not await cursor.peek():
+            return
+        holds_markup = await cursor.peek() in ("<", "{", "[")
+        ends = _PARAGRAPH_SPAN_ENDS if holds_markup else _SPAN_ENDS
+        while (end := await cursor.until(ends)).startswith("`") and end != ticks:
+            cursor.skip(end)
+        if end == ticks:
+            cursor.skip(end)
+            is_first = not (transcript.has_prose or transcript.found or transcript.is_holding)
+            if is_first and not await cursor.skip_space():
+                cursor.back_to(start + len(ticks))
+                transcript.hold(ticks)
+                return
+        elif holds_markup:
+            transcript.passed_over(cursor.since(start))
+        else:
+            cursor.retry_from(start + len(ticks))
+        transcript.say(cursor.since(start))
+
+    def _ends_inside_opener(self) -> bool:
+        cursor = self._cursor
+        tail = cursor.since(max(0, cursor.offset - OPENERS.longest))
+        unfinished = tail[OPENERS.unfinished_from(tail, 0) :]
+        return (
+            self.transcript.mid_sentence
+            and unfinished.startswith(("<", "["))
+            and len(unfinished) >= _SHORTEST_CUT_TAG
+        )

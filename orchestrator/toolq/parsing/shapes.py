@@ -1,0 +1,19 @@
+"""How an untagged call starts. Each pattern is short, and matches to the end while undecided."""
+
+import re
+
+_NAME = r"[\w.:/-]{1,128}+"
+_GAP = r"\s{0,64}+"
+_QUOTE = "[\"'“”‘]"
+
+AFTER_BRACE = rf"{_GAP}(?:{_QUOTE}|//|/\Z|\w{{1,64}}+ ?+[:：]|\w{{0,64}}+ ?\Z)"
+AFTER_BRACKET = rf"{_GAP}(?:\{{{AFTER_BRACE}|{_NAME}(?:\(|\Z)|\Z)"
+LINE = (
+    rf"[ \t]{{0,64}}+(?:\*{{0,2}}+(?:Action|Observ)|{_NAME}(?:\(|{_GAP}(?:\{{|`|\Z))|\*{{0,2}}\Z)"
+)
+
+NAME = re.compile(_NAME)
+OBJECT = re.compile(rf"\{{{AFTER_BRACE}")
+LIST = re.compile(rf"\[{AFTER_BRACKET}")
+NAMED = re.compile(rf"(?P<name>{_NAME})(?:(?P<python>\()|{_GAP}(?:(?P<json>\{{|`)|\Z))")
+MEMBER = re.compile(rf"{_QUOTE}\w{{0,64}}+(?:{_QUOTE} ?+(?:(?P<colon>[:：])|\Z)|\Z)")

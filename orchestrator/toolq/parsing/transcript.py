@@ -1,0 +1,110 @@
+"""What has been found so far: the steps, the prose, and how far each step can be trusted."""
+
+from dataclasses import dataclass, replace
+
+from toolq.contract.replies import ParsedCall, Reply
+from toolq.parsing.syntaxes import REASONING_ENDS
+
+
+@dataclass(slots=True)
+class _Step:
+    call: ParsedCall
+    quotable: bool
+    """Untagged or fenced: with prose around it, it may be an example."""
+    doubted: bool
+    after_prose: bool
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.found: list[ParsedCall] = []
+        """Every step as it was first read, even if the rest of the reply took it back."""
+        self.after_call = False
+        self.mid_sentence = False
+        self.in_fence = False
+        self.in_doubt = False
+        """Whether calls from here on may be part of a string, or rest on a made-up result."""
+        self.reasoning_is_marked = False
+        self._steps: list[_Step] = []
+        self._prose: list[str] = []
+        self._shown = 0
+        self._gap: list[str] = []
+        self._held: list[str] = []
+        self._doubted_before = 0
+
+    @property
+    def has_prose(self) -> bool:
+        return bool(self._prose)
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
+    def say(self, text: str) -> None:
+        """Add prose. Whitespace waits for the next word, so the ends come out trimmed."""
+        if not self._held and (self.after_call or not self._prose):
+            text = text.lstrip().lstrip("\ufeff")
+        words = text.rstrip()
+        if words:
+            self._prose.append("".join([*(self._gap if self._prose else ()), *self._held, words]))
+            self._gap, self._held = [], []
+            self.after_call, self.mid_sentence = False, True
+        if space := text[len(words) :]:
+            (self._held or self._gap).append(space)
+            self.mid_sentence &= "\n" not in space
+
+    def hold(self, text: str) -> None:
+        """Add text that is prose if prose follows it, and packaging if a call does."""
+        self._held.append(text)
+        self.mid_sentence = False
+
+    def add(self, call: ParsedCall, *, tagged: bool) -> None:
+        quotable = self.in_fence or not tagged
+        call.inferred = self.in_doubt or (quotable and self.has_prose)
+        self.found.append(call)
+        self._steps.append(_Step(call, quotable, self.in_doubt, self.has_prose))
+        self._held = []
+        self._gap = self._gap or ["\n"]
+        self.after_call, self.mid_sentence = True, False
+
+    def break_last(self, problem: str) -> None:
+        """What follows a call can show that it was read short."""
+        if self._steps and (step := self._steps[-1]).call.problem is None:
+            step.call = ParsedCall(step.call.name, problem=problem)
+
+    def passed_over(self, text: str) -> None:
+        """Note text that was not scanned. Reasoning may have ended in it."""
+        if REASONING_ENDS.pattern.search(text):
+            self.doubt_earlier()
+
+    def doubt_earlier(self) -> None:
+        self._doubted_before = len(self._steps)
+
+    def was_all_reasoning(self) -> None:
+        self._steps, self._prose, self._gap, self._held = [], [], [], []
+        self._shown = self._doubted_before = 0
+        self.after_call = self.mid_sentence = self.in_fence = self.in_doubt = False
+        self.reasoning_is_marked = True
+
+    def new_prose(self) -> str:
+        prose = "".join(self._prose[self._shown :])
+        self._shown = len(self._prose)
+        return prose
+
+    def reply(self, *, cut_off: bool) -> Reply:
+        if self._held:
+            held, self._held = "".join(self._held), []
+            self.say(held)
+        # Cut off in prose, the reply may be reasoning whose opening tag was in the prompt.
+        may_be_reasoning = cut_off and not self.reasoning_is_marked and not self.after_call
+        steps = []
+        for index, step in enumerate(self._steps):
+            inferred = (
+                step.doubted
+                or index < self._doubted_before
+                or (step.quotable and self.has_prose)
+                or (step.after_prose and may_be_reasoning)
+            )
+            call = step.call
+            steps.append(call if call.inferred == inferred else replace(call, inferred=inferred))
+        return Reply("text", steps, "".join(self._prose))

@@ -1,0 +1,207 @@
+"""JSON as models write it, and Python literals. Clean JSON goes through the C decoder."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from toolq.parsing import problems
+from toolq.parsing.cursor import Cursor, Tokens
+from toolq.parsing.problems import Flaw, Unreadable
+from toolq.parsing.strings import QUOTES, read_string
+
+REFERENCE = re.compile(r"\{step_\d+\.result[^{}\s]*\}")
+_MAYBE_REFERENCE = re.compile(r"\{[^{}\s:,\"']{0,512}+\}?")
+_WORD = re.compile(r"[\w.+$@-]*")
+_INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]*+(?:_[0-9]++)*+|0[xX][0-9a-fA-F]{1,64})")
+_FLOAT = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
+_NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
+_CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
+_COMMAS = (",", "，")
+_COLONS = (":", "：", "=")
+_LINE_END = Tokens(["\n"])
+_COMMENT_ENDS = {"#": _LINE_END, "//": _LINE_END, "/*": Tokens(["*/"])}
+_JSON_COMMENTS = Tokens(_COMMENT_ENDS)
+_PYTHON_COMMENTS = Tokens(["#"])  # There, `10 // 2` is arithmetic.
+
+# A miss costs the C decoder time in proportion to the whole window, so misses are rationed.
+_MAX_DECODER_MISSES = 8
+# Python's stack holds this many levels, whatever the setting allows.
+_DEEPEST = 200
+
+
+class Values:
+    """Reads one value. After `Unreadable`, the attributes say where it was left."""
+
+    def __init__(self, cursor: Cursor, max_depth: int, *, slack: int = 0, python: bool = False):
+        self._cursor = cursor
+        self._max_depth = min(max_depth, _DEEPEST)
+        self._room = self._max_depth + slack
+        self._python = python
+        self.depth = 0
+        """How many brackets are open."""
+        self.last_string: int | None = None
+        """Where the latest token starts, if it is a string: it may have ended in a wrong place."""
+
+    def decode(self) -> Any:
+        """The clean JSON object or list at the cursor, or None with the cursor unmoved."""
+        cursor = self._cursor
+        if cursor.decoder_misses >= _MAX_DECODER_MISSES:
+            return None
+        try:
+            value, end = _DECODER.raw_decode(cursor.text, cursor.pos)
+        except (ValueError, RecursionError):
+            cursor.decoder_misses += 1
+            return None
+        if end - cursor.pos > 2 * self._room and _deeper_than(value, self._room):
+            cursor.decoder_misses += 1
+            return None
+        cursor.pos = end
+        return value
+
+    async def read(self) -> Any:
+        if await self.skip_comments() in ("{", "[") and (clean := self.decode()) is not None:
+            return clean
+        return await self.value()
+
+    async def value(self) -> Any:
+        cursor = self._cursor
+        char = await self.skip_comments()
+        self.last_string = None
+        if char == "{":
+            match = await cursor.look(_MAYBE_REFERENCE)
+            if match and REFERENCE.fullmatch(match[0]):
+                cursor.skip(match[0])
+                return match[0]
+            return await self.members("}")
+        if char in ("[", "("):
+            return await self._items("]" if char == "[" else ")")
+        if quote := await cursor.take(QUOTES):
+            return await self._string(quote)
+        word = await cursor.run(_WORD)
+        if word in ("r", "u") and (quote := await cursor.take(QUOTES)):
+            return await self._string(quote, raw=word == "r")
+        if not word:
+            raise await self._failure()
+        return _literal(word)
+
+    async def members(
+        self, closer: str, value_of: Callable[[str], Awaitable[Any]] | None = None
+    ) -> dict[str, Any]:
+        """Read `{key: value, ...}` or `(key=value, ...)`, from its opening bracket."""
+        members: dict[str, Any] = {}
+        self._enter()
+        while await self.skip_comments() != closer:
+            key = await self._key()
+            put(members, key, await (value_of(key) if value_of else self.value()))
+            end = self._cursor.offset
+            char = await self.skip_comments()
+            comma_is_missing = char == '"' and self._cursor.offset > end
+            if not comma_is_missing:
+                await self._pass_comma(char, closer)
+        self._leave()
+        return members
+
+    async def skip_comments(self) -> str:
+        """Pass whitespace and comments, then peek."""
+        cursor = self._cursor
+        while (char := await cursor.skip_space()) in ("#", "/"):
+            opener = await cursor.take(_PYTHON_COMMENTS if self._python else _JSON_COMMENTS)
+            if not opener:
+                break
+            cursor.skip(await cursor.until(_COMMENT_ENDS[opener]))
+        return char
+
+    async def _items(self, closer: str) -> Any:
+        items = []
+        char = ""
+        self._enter()
+        while await self.skip_comments() != closer:
+            items.append(await self.value())
+            char = await self.skip_comments()
+            await self._pass_comma(char, closer)
+        self._leave()
+        is_only_bracketed = char == ")" and len(items) == 1
+        return items[0] if is_only_bracketed else items
+
+    async def _key(self) -> str:
+        cursor = self._cursor
+        quote = await cursor.take(QUOTES)
+        key = await (self._string(quote) if quote else cursor.run(_WORD))
+        char = await self.skip_comments()
+        if isinstance(key, Flaw):
+            raise Unreadable(key.problem)
+        if char not in _COLONS or not (quote or key):
+            is_positional = self._python and self.depth == 1
+            raise await self._failure(problems.POSITIONAL if is_positional else problems.MALFORMED)
+        cursor.skip(char)
+        return key
+
+    async def _string(self, quote: str, *, raw: bool = False) -> str | Flaw:
+        self.last_string = self._cursor.offset - len(quote)
+        return await read_string(self._cursor, quote, python=self._python, raw=raw)
+
+    async def _pass_comma(self, char: str, closer: str) -> None:
+        if char in _COMMAS:
+            self._cursor.skip(char)
+            self.last_string = None
+        elif char != closer:
+            raise await self._failure()
+
+    def _enter(self) -> None:
+        self._cursor.pos += 1
+        self.depth += 1
+        if self.depth > self._room:
+            raise Unreadable(problems.too_deep(self._max_depth))
+
+    def _leave(self) -> None:
+        self._cursor.pos += 1
+        self.depth -= 1
+        self.last_string = None
+
+    async def _failure(self, problem: str = problems.MALFORMED) -> Unreadable:
+        return Unreadable(problem if await self._cursor.peek() else problems.CUT_OFF)
+
+
+def put(members: dict[str, Any], key: str, value: Any) -> None:
+    """Add a member. A repeat must be the same down to its types, as 1 and true are not."""
+    if key in members and repr(members[key]) != repr(value):
+        value = Flaw(problems.REPEATED_KEY)
+    members[key] = value
+
+
+def _literal(word: str) -> Any:
+    if _INTEGER.fullmatch(word):
+        try:
+            return int(word, 0)
+        except ValueError:
+            return Flaw(problems.LONG_INTEGER)
+    if _FLOAT.fullmatch(word) or _NOT_FINITE.fullmatch(word):
+        return float(word)
+    return _CONSTANTS.get(word.lower(), Flaw(problems.NOT_LITERAL))
+
+
+def _deeper_than(value: Any, depth: int) -> bool:
+    level = [value]
+    for _ in range(depth):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        members = {}
+        for key, value in pairs:
+            put(members, key, value)
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
