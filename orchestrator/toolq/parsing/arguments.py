@@ -12,6 +12,7 @@ from toolq.parsing.values import Values
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _OPENING_FENCE = re.compile(r"\A\s*```(?:json)?")
+_SURPLUS = re.compile(r"[\s},;]*")
 _MAX_ENCODINGS = 3
 DEFAULT_LIMITS = Limits()
 
@@ -39,11 +40,14 @@ def as_arguments(value: Any, max_depth: int) -> dict[str, Any]:
 
 def read_whole(text: str, max_depth: int) -> Any:
     """The one value that all of `text` spells."""
-    return complete(_read_whole(Values(Cursor(text), max_depth)))
+    return complete(_read_whole(Cursor(text), max_depth))
 
 
-async def _read_whole(values: Values) -> Any:
+async def _read_whole(cursor: Cursor, max_depth: int) -> Any:
+    values = Values(cursor, max_depth)
     value = await values.read()
+    if isinstance(value, dict):
+        await cursor.run(_SURPLUS)
     if await values.skip_comments():
         raise Unreadable(problems.MALFORMED)
     return value

@@ -6,7 +6,6 @@ from toolq.contract.replies import ParsedCall
 from toolq.parsing import problems, shapes
 from toolq.parsing.calls import CallReader
 from toolq.parsing.cursor import Tokens
-from toolq.parsing.envelopes import starts_as_call
 from toolq.parsing.parameters import PARAMETERS
 from toolq.parsing.schemas import tool_name
 from toolq.parsing.syntaxes import AFTER_NAME, BEFORE_NAME, CLOSERS, FENCE, OPENERS
@@ -16,19 +15,25 @@ _DOUBLED_BRACE = re.compile(r"\{(?:\{|\Z)")
 _KEYWORD = re.compile(r"\(\s{0,64}+(?:(?P<call>\)|\{|\w{1,64}+ ?+=)|\w{0,64}+ ?\Z)")
 _LINE_END = re.compile(r"[ \t]{0,64}+(?:[\r\n,;，；`<#]|\Z)")
 _ARGUMENTS = re.compile(rf"\{{(?:\s{{0,64}}+\}}|{shapes.AFTER_BRACE})")
+_OPENING_QUOTES = ('"', "'", "“", "‘", "「")
 _CALL_ID = Tokens(["[CALL_ID]"])
 _FENCE = Tokens([FENCE])
 _TAGS = Tokens(OPENERS.literals | CLOSERS.literals | PARAMETERS.literals)
 
 
 class BlockReader(CallReader):
+    """Each `read_` method starts where the scanner stopped, and adds what it finds."""
+
     call_end: int | None = None
     """Where the latest call's payload ended."""
     _in_own_fence = False
 
     async def read_tagged(self, opener: str) -> None:
+        """Read from an opening tag. The closing one is optional, and left to the scanner."""
         cursor = self.cursor
         start = cursor.offset
+        if self.transcript.mid_sentence and cursor.since(start - 1) in _OPENING_QUOTES:
+            self.transcript.in_doubt = True
         cursor.skip(opener.removesuffix("["))
         self._in_own_fence = opener.startswith(FENCE)
         if not await self._read_payload(may_be_mention=self.transcript.mid_sentence):
@@ -41,17 +46,9 @@ class BlockReader(CallReader):
         start, steps_before = cursor.offset, len(transcript.found)
         if await cursor.peek() == "[":
             await self.read_list(tagged=tagged)
-        elif call := await self.read_object(meant=False, tagged=tagged):
-            is_whole_reply = (
-                not (call.name or transcript.has_prose or await cursor.peek())
-                if call.problem
-                else False
-            )
-            if (
-                tagged
-                or call.name in self.schemas
-                or (is_whole_reply and starts_as_call(cursor.since(start)))
-            ):
+        else:
+            call = await self.read_object(meant=False, tagged=tagged)
+            if call and (tagged or self.vouches(call)):
                 transcript.add(call, tagged=tagged)
         if len(transcript.found) > steps_before:
             await self.pass_leftovers(start)
@@ -83,6 +80,7 @@ class BlockReader(CallReader):
         await self._pass_all(AFTER_NAME)
         self.transcript.add(await self.read_arguments(name), tagged=True)
         await self.pass_leftovers(start)
+        await self._read_further_objects()
 
     async def pass_leftovers(self, start: int) -> None:
         """Pass the separators, surplus brackets and fence after the call read from `start`."""
@@ -109,7 +107,8 @@ class BlockReader(CallReader):
             elif not await self._read_named_payload(may_be_mention=may_be_mention):
                 return False
             may_be_mention = False
-            if not (self._in_own_fence and await cursor.look(shapes.NAME)):
+            following = await cursor.look(shapes.NAMED) if self._in_own_fence else None
+            if not (following and following["python"]):
                 self._in_own_fence = False
                 return True
 
@@ -120,7 +119,7 @@ class BlockReader(CallReader):
             await self.read_list(tagged=True)
             is_empty = cursor.since(cursor.offset - 1) == "]"
             if len(transcript.found) == steps_before and not is_empty:
-                transcript.add(await self._give_up(""), tagged=True)
+                transcript.add(await self._give_up(), tagged=True)
         else:
             if (doubled := await cursor.look(_DOUBLED_BRACE)) and doubled[0] == "{{":
                 cursor.skip("{")
@@ -128,8 +127,14 @@ class BlockReader(CallReader):
                 transcript.add(call, tagged=True)
         if len(transcript.found) > steps_before:
             await self.pass_leftovers(start)
-            while await cursor.look(shapes.OBJECT) and await self.read_untagged(tagged=True):
-                pass
+            await self._read_further_objects()
+
+    async def _read_further_objects(self) -> None:
+        """In a call's tags, an object that is not another call may be more of its arguments."""
+        while await self.cursor.peek() == "{" and await self.cursor.look(shapes.OBJECT):
+            if not await self.read_untagged(tagged=True):
+                self.transcript.break_last(problems.STRAY_ARGUMENT)
+                return
 
     async def _read_named_payload(self, *, may_be_mention: bool) -> bool:
         cursor = self.cursor
@@ -143,7 +148,7 @@ class BlockReader(CallReader):
         if name:
             await self.read_after_name(name, start)
         else:
-            self.transcript.add(await self._give_up(""), tagged=True)
+            self.transcript.add(await self._give_up(), tagged=True)
             await self.pass_leftovers(start)
         return True
 
@@ -190,6 +195,6 @@ class BlockReader(CallReader):
         while await cursor.skip_space() != "{" and (filler := await cursor.take(fillers)):
             self._in_own_fence |= filler.startswith(FENCE)
 
-    async def _give_up(self, name: str) -> ParsedCall:
+    async def _give_up(self) -> ParsedCall:
         cut_off = self.cursor.ends_inside(_TAGS)
-        return await self.broken(name, problems.CUT_OFF if cut_off else problems.NO_NAME)
+        return await self.broken("", problems.CUT_OFF if cut_off else problems.NO_NAME)

@@ -10,12 +10,13 @@ from toolq.parsing.envelopes import ENVELOPE_DEPTH, LIST_KEYS, call_in, make_cal
 from toolq.parsing.parameters import PARAMETERS, read_parameters
 from toolq.parsing.problems import Unreadable
 from toolq.parsing.schemas import properties, tool_name
-from toolq.parsing.syntaxes import CLOSERS
+from toolq.parsing.syntaxes import CLOSERS, OPENERS
 from toolq.parsing.transcript import Transcript
 from toolq.parsing.values import Values
 from toolq.parsing.wrecks import pass_wreck
 
 _OBJECT_ARGUMENT = re.compile(r"\(\s{0,64}+\*{0,2}+(?:(?P<object>\{)|\Z)")
+_EXPRESSION = re.compile(r" ?+(?:(?P<goes_on>(?:for|if|and|or) |[*+]|\.\w)|[.a-z]{0,3}\Z)")
 _ARGUMENTS_END = Tokens(CLOSERS.literals | PARAMETERS.literals)
 
 
@@ -29,18 +30,24 @@ class CallReader:
         self.max_depth = max_depth
         self._in_wrapper = False
 
+    def vouches(self, call: ParsedCall) -> bool:
+        """Whether an untagged call is one: it names an offered tool, or broke off first."""
+        return call.name in self.schemas or not call.name
+
     async def read_list(self, *, tagged: bool) -> None:
         """Read `[call, ...]`. One offered tool vouches for the rest, which keep their positions."""
         cursor = self.cursor
         cursor.skip("[")
         meant = tagged
+        has_added = False
         unvouched: list[ParsedCall] = []
-        while char := await self._next_item(after_call=meant and not unvouched):
+        while char := await self._next_item(after_call=has_added):
             if char == "{":
                 call = await self.read_object(meant=meant, tagged=tagged)
             elif (head := await cursor.look(shapes.NAMED)) and head["python"]:
                 cursor.skip(head["name"])
-                call = await self.read_python(tool_name(head["name"], self.schemas), meant=meant)
+                name = tool_name(head["name"], self.schemas)
+                call = await self.read_python(name, meant=meant or name in self.schemas)
             elif meant and head and not head["json"]:
                 cursor.skip(head[0])
                 call = ParsedCall("", problem=problems.CUT_OFF)
@@ -49,11 +56,12 @@ class CallReader:
             if call is None:
                 return
             unvouched.append(call)
-            meant = meant or call.name in self.schemas
+            meant = meant or self.vouches(call)
             if meant:
                 for vouched in unvouched:
                     self.transcript.add(vouched, tagged=tagged)
                 unvouched.clear()
+                has_added = True
 
     async def read_object(self, *, meant: bool, tagged: bool) -> ParsedCall | None:
         """Read a call object. The calls of a `{"tool_calls": [...]}` are added as they end."""
@@ -86,6 +94,7 @@ class CallReader:
     async def read_python(self, name: str, *, meant: bool) -> ParsedCall | None:
         """Read `(key=value, ...)`."""
         cursor = self.cursor
+        start = cursor.offset
         values = Values(cursor, self.max_depth, python=True)
         try:
             if (lone := await cursor.look(_OBJECT_ARGUMENT)) and lone["object"]:
@@ -93,9 +102,9 @@ class CallReader:
                 return make_call(name, await self._object_argument(name, values), self.max_depth)
             return make_call(name, await values.members(")"), self.max_depth)
         except Unreadable as error:
-            if meant or name in self.schemas:
+            if meant:
                 return await self.broken(name, str(error), values)
-            self._retry_last_string(values, str(error))
+            self._retry_last_string(values, start, str(error))
             return None
 
     async def read_arguments(self, name: str) -> ParsedCall:
@@ -137,6 +146,10 @@ class CallReader:
     async def _next_item(self, *, after_call: bool) -> str:
         """Peek at a list's next item, or pass its end and return ""."""
         cursor = self.cursor
+        if after_call and (more := await cursor.look(_EXPRESSION)) and more["goes_on"]:
+            self.transcript.break_last(problems.NOT_LITERAL)
+            await pass_wreck(cursor, 1)
+            return ""
         comments = Values(cursor, self.max_depth)
         while (char := await comments.skip_comments()) in (",", ";", "，", "；", "}", ")"):
             cursor.skip(char)
@@ -161,19 +174,27 @@ class CallReader:
     async def _broken_object(
         self, start: int, values: Values, problem: str, *, meant: bool
     ) -> ParsedCall | None:
-        text = self.cursor.since(start)
+        """Untagged, an unreadable object is a broken call only if it set out to call our tools."""
+        cursor, transcript = self.cursor, self.transcript
+        text = cursor.since(start)
         name = envelopes.name_in_wreck(text, self.schemas)
         cut_off = problem == problems.CUT_OFF
-        is_sketch = self.transcript.mid_sentence and not cut_off
-        is_attempt = envelopes.mentions_arguments(text) or (cut_off and '"description"' not in text)
-        if not meant and (is_sketch or not is_attempt or (name and name not in self.schemas)):
-            self._retry_last_string(values, problem)
+        is_attempt = not envelopes.describes_a_tool(text) and (
+            cut_off or (envelopes.mentions_arguments(text) and not transcript.mid_sentence)
+        )
+        if not meant and not (is_attempt and (name in self.schemas or not name)):
+            self._retry_last_string(values, start, problem)
             return None
         call = await self.broken(name, problem, values)
-        call.name = name or envelopes.name_in_wreck(self.cursor.since(start), self.schemas)
-        return call
+        call.name = name or envelopes.name_in_wreck(cursor.since(start), self.schemas)
+        is_whole_reply = cut_off and not transcript.has_prose and envelopes.starts_as_call(text)
+        return call if meant or call.name or is_whole_reply else None
 
-    def _retry_last_string(self, values: Values, problem: str) -> None:
+    def _retry_last_string(self, values: Values, start: int, problem: str) -> None:
         """In what was prose after all, a lone quote must not swallow the calls after it."""
-        if values.last_string is not None and self.cursor.retry_from(values.last_string):
-            self.transcript.in_doubt |= problem == problems.CUT_OFF and values.depth > 0
+        if values.last_string is None:
+            return
+        text = self.cursor.since(start)
+        is_cut_data = problem == problems.CUT_OFF and text[1 : values.last_string - start].strip()
+        if not is_cut_data and self.cursor.retry_from(values.last_string):
+            self.transcript.in_doubt |= bool(OPENERS.pattern.search(text))

@@ -147,7 +147,7 @@ class Cursor:
         """Match a pattern of bounded length, which matches up to the end while it is undecided."""
         while True:
             match = pattern.match(self.text, self.pos)
-            if not (match and self.growing and match.end() == len(self.text)):
+            if not self.growing or (match.end() if match else self.pos) < len(self.text):
                 return match
             await _more()
 

@@ -80,7 +80,11 @@ def name_in_wreck(text: str, schemas: Schemas) -> str:
 
 
 def mentions_arguments(text: str) -> bool:
-    return bool(_ARGUMENTS_KEY.search(text)) and '"properties"' not in text
+    return bool(_ARGUMENTS_KEY.search(text))
+
+
+def describes_a_tool(text: str) -> bool:
+    return '"arguments"' not in text and '"description"' in text and '"properties"' in text
 
 
 def starts_as_call(text: str) -> bool:

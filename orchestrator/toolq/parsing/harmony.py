@@ -23,9 +23,12 @@ async def read_message(reader: BlockReader) -> None:
     header = cursor.since(start)
     recipient = _RECIPIENT.search(header)
     name = tool_name(recipient[1], reader.schemas) if recipient else ""
-    has_body = await cursor.take(_MESSAGE) or await cursor.peek() == "{"
+    has_body = bool(await cursor.take(_MESSAGE)) or await cursor.peek() == "{"
 
-    if "<|" not in header and (transcript.mid_sentence or not has_body):
+    # A server that strips special tokens leaves no way to tell a call from reasoning.
+    is_stripped = "<|" not in header
+    transcript.in_doubt |= is_stripped and has_body and transcript.mid_sentence
+    if is_stripped and not has_body:
         transcript.say(header)
     elif header.startswith(("<|start|>functions.", "<|start|>user")):
         # The model is making up the other side of the conversation.

@@ -20,6 +20,7 @@ _AFTER_VALUE = Tokens(PARAMETERS.literals | CLOSERS.literals | OPENERS.literals)
 _HEAD = re.compile(r"[^<>]{0,256}")
 _QUOTED_KEY = re.compile(r"""(["'])(.*?)\1(.*)""", re.DOTALL)
 _STRING_FLAG = re.compile(r"""string=["']?(true|false)""")
+_SCALAR = re.compile(r'[\w.+-]+|".*"', re.DOTALL)
 _ANY = {"array", "boolean", "integer", "null", "number", "object"}
 
 
@@ -91,7 +92,7 @@ async def _read_text(cursor: Cursor, tags: ParameterTags, awaited: set[str]) -> 
             cursor.skip(tag)
             return text
         quotes_markup = True
-        quoted_parameters += tag == (tags.opens_value or tags.opens)
+        quoted_parameters += tag in _paired_with(tags.closes)
     raise Unreadable(problems.CUT_OFF)
 
 
@@ -118,20 +119,23 @@ def _types(schema: Mapping[str, Any], key: str, attributes: str) -> set[str]:
 
 def _typed(text: str, types: set[str], max_depth: int) -> Any:
     """Text that does not spell a value of the wanted type stays text, for validation to judge."""
-    if types == {"string"}:
+    bare = text.strip()
+    is_container = bare.startswith(("[", "{")) and not REFERENCE.match(bare)
+    if types == {"string"} or not (is_container or _SCALAR.fullmatch(bare)):
         return text
     may_be_text = not types or "string" in types
     try:
-        value = read_whole(text, max_depth)
+        value = read_whole(bare, max_depth)
     except Unreadable as error:
-        starts_as_data = text.lstrip().startswith(("[", "{")) and not REFERENCE.match(text.lstrip())
-        return Flaw(str(error)) if starts_as_data and not may_be_text else text
+        return Flaw(str(error)) if is_container and not may_be_text else text
     if not may_be_text:
         return text if value == Flaw(problems.NOT_LITERAL) else value
-    return value if _is_json(text) and json_type(value) in (types or _ANY) - {"string"} else text
+    is_wanted = json_type(value) in (types or _ANY) - {"string"}
+    return value if is_wanted and _is_json(bare) else text
 
 
 def _is_json(text: str) -> bool:
+    """Where text would do, only strict JSON is anything else: `None` and `+44` are text."""
     try:
         json.loads(text, parse_constant=int)
     except ValueError:
@@ -149,6 +153,12 @@ def _tokens(token: str) -> Tokens:
 
 
 @cache
+def _paired_with(closer: str) -> frozenset[str]:
+    sharing = (tags for tags in PARAMETER_TAGS.values() if tags.closes == closer)
+    return frozenset(tags.opens_value or tags.opens for tags in sharing)
+
+
+@cache
 def _value_stops(tags: ParameterTags) -> Tokens:
-    own = {tags.opens, tags.opens_value or tags.opens, tags.closes}
+    own = {tags.opens, tags.closes, *_paired_with(tags.closes)}
     return Tokens(own | OPENERS.literals | CLOSERS.literals)

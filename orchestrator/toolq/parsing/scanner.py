@@ -29,9 +29,8 @@ _MARKS = Tokens(
         *NOISE,
         *harmony.HEADER_STARTS,
     ],
-    guards={"{": shapes.AFTER_BRACE, "[": shapes.AFTER_BRACKET, "\n": shapes.LINE},
+    guards={"{": shapes.AFTER_BRACE, "[": shapes.AFTER_BRACKET, "\n": shapes.AFTER_NEWLINE},
 )
-_LINE = re.compile(shapes.LINE)
 _INDENT = re.compile(r"[ \t\ufeff]*")
 _TICK_RUN = re.compile("`*")
 _LANGUAGE = re.compile(r"[\w+#-]{1,20}+(?=[\s{\[]|\Z)")
@@ -106,7 +105,7 @@ class Scanner:
         cursor = self._cursor
         while await cursor.peek() not in ("<", "{", "[", "\n", "") and not self._in_code:
             self.transcript.say(await cursor.run(_INDENT))
-            if not await cursor.look(_LINE):
+            if not await cursor.look(shapes.LINE):
                 return
             if self._acted and (
                 await cursor.sees(react.OBSERVATION) or cursor.ends_inside(react.OBSERVATION)
@@ -120,28 +119,28 @@ class Scanner:
 
     def _read_closer(self, closer: str) -> None:
         """The true end of a value, found after its call, shows that the call was read short."""
-        call_end, self._reader.call_end = self._reader.call_end, None
-        if call_end is not None and closer != "/>":
-            between = self._cursor.since(call_end).rstrip()
-            if closer in _VALUE_ENDS or _END_OF_STRING.search(between[-16:]):
-                self.transcript.break_last(problems.MALFORMED)
-            elif not between:
-                self._reader.call_end = self._cursor.offset + len(closer)
-        if self.transcript.after_call or (call_end is not None and closer != "/>"):
-            self._cursor.skip(closer)
-        else:
+        cursor, reader = self._cursor, self._reader
+        if reader.call_end is None or (closer == "/>" and not self.transcript.after_call):
             self._say(closer)
+            return
+        between = cursor.since(reader.call_end).rstrip()
+        if closer in _VALUE_ENDS or _END_OF_STRING.search(between[-16:]):
+            self.transcript.break_last(problems.MALFORMED)
+        cursor.skip(closer)
+        reader.call_end = cursor.offset
 
     async def _read_hidden(self, opener: str) -> None:
         cursor, transcript = self._cursor, self.transcript
         is_spaced = transcript.mid_sentence and cursor.since(cursor.offset - 1) == " "
         cursor.skip(opener)
-        transcript.reasoning_is_marked |= opener in REASONING
         is_mention = is_spaced and await cursor.peek() in (" ", ".", ",")
         if is_mention or (self._fence and not transcript.after_call):
             transcript.say(opener)
             transcript.in_doubt = True
+            if opener in REASONING:
+                transcript.reasoning_may_start()
             return
+        transcript.reasoning_is_marked |= opener in REASONING
         transcript.in_doubt |= opener in RESULTS and bool(transcript.found)
         cursor.skip(await cursor.until(_HIDDEN[opener]))
         transcript.mid_sentence = False
@@ -150,7 +149,7 @@ class Scanner:
         transcript = self.transcript
         self._cursor.skip(closer)
         if transcript.reasoning_is_marked:
-            transcript.doubt_earlier()
+            transcript.reasoning_may_end()
             if transcript.mid_sentence:
                 transcript.say(closer)
         else:
@@ -180,7 +179,7 @@ class Scanner:
         cursor, transcript = self._cursor, self.transcript
         start = cursor.offset
         cursor.skip(ticks)
-        if transcript.after_call and not await cursor.peek():
+        if transcript.after_call and not await cursor.skip_space():
             return
         holds_markup = await cursor.peek() in ("<", "{", "[")
         ends = _PARAGRAPH_SPAN_ENDS if holds_markup else _SPAN_ENDS

@@ -8,10 +8,10 @@ _QUOTE = "[\"'“”‘]"
 
 AFTER_BRACE = rf"{_GAP}(?:{_QUOTE}|//|/\Z|\w{{1,64}}+ ?+[:：]|\w{{0,64}}+ ?\Z)"
 AFTER_BRACKET = rf"{_GAP}(?:\{{{AFTER_BRACE}|{_NAME}(?:\(|\Z)|\Z)"
-LINE = (
-    rf"[ \t]{{0,64}}+(?:\*{{0,2}}+(?:Action|Observ)|{_NAME}(?:\(|{_GAP}(?:\{{|`|\Z))|\*{{0,2}}\Z)"
-)
+_LABEL = r"\*{0,2}+(?:Action|Observ|\w{0,6}+\Z)"
+AFTER_NEWLINE = rf"[ \t\ufeff]*+(?:{_LABEL}|{_NAME}(?:\(|{_GAP}(?:\{{|`|\Z)))"
 
+LINE = re.compile(AFTER_NEWLINE)
 NAME = re.compile(_NAME)
 OBJECT = re.compile(rf"\{{{AFTER_BRACE}")
 LIST = re.compile(rf"\[{AFTER_BRACKET}")

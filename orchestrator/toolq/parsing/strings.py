@@ -43,7 +43,7 @@ async def read_string(cursor: Cursor, quote: str, *, python: bool, raw: bool = F
     if raw or quote in VERBATIM_QUOTES or "\\" not in body:
         return body
     try:
-        return _unescape(body, python=python or quote[0] == "'")
+        return _unescape(body, python=python)
     except (KeyError, ValueError):
         return Flaw(problems.BAD_ESCAPE)
 

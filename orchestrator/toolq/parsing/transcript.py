@@ -31,6 +31,7 @@ class Transcript:
         self._gap: list[str] = []
         self._held: list[str] = []
         self._doubted_before = 0
+        self._reasoning_from: int | None = None
 
     @property
     def has_prose(self) -> bool:
@@ -75,10 +76,21 @@ class Transcript:
     def passed_over(self, text: str) -> None:
         """Note text that was not scanned. Reasoning may have ended in it."""
         if REASONING_ENDS.pattern.search(text):
-            self.doubt_earlier()
+            self._doubted_before = len(self._steps)
 
-    def doubt_earlier(self) -> None:
-        self._doubted_before = len(self._steps)
+    def reasoning_may_start(self) -> None:
+        """An opening tag looks merely mentioned. If a closing one follows, it was not."""
+        self.reasoning_is_marked = True
+        if self._reasoning_from is None:
+            self._reasoning_from = len(self._steps)
+
+    def reasoning_may_end(self) -> None:
+        """With no opening tag to pair with, it is the earlier closing tag that was a mention."""
+        if self._reasoning_from is None:
+            self._doubted_before = len(self._steps)
+        else:
+            del self._steps[self._reasoning_from :]
+            self._reasoning_from, self.in_doubt = None, False
 
     def was_all_reasoning(self) -> None:
         self._steps, self._prose, self._gap, self._held = [], [], [], []

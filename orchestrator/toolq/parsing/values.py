@@ -11,7 +11,7 @@ from toolq.parsing.problems import Flaw, Unreadable
 from toolq.parsing.strings import QUOTES, read_string
 
 REFERENCE = re.compile(r"\{step_\d+\.result[^{}\s]*\}")
-_MAYBE_REFERENCE = re.compile(r"\{[^{}\s:,\"']{0,512}+\}?")
+_MAYBE_REFERENCE = re.compile(r"\{(?:s[^{}\s:,]{0,512}+\}?|\Z)")
 _WORD = re.compile(r"[\w.+$@-]*")
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]*+(?:_[0-9]++)*+|0[xX][0-9a-fA-F]{1,64})")
 _FLOAT = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
@@ -37,7 +37,7 @@ class Values:
         self._cursor = cursor
         self._max_depth = min(max_depth, _DEEPEST)
         self._room = self._max_depth + slack
-        self._python = python
+        self._python = self._python_escapes = python
         self.depth = 0
         """How many brackets are open."""
         self.last_string: int | None = None
@@ -139,7 +139,9 @@ class Values:
 
     async def _string(self, quote: str, *, raw: bool = False) -> str | Flaw:
         self.last_string = self._cursor.offset - len(quote)
-        return await read_string(self._cursor, quote, python=self._python, raw=raw)
+        # Python's repr uses double quotes too, where a string holds an apostrophe.
+        self._python_escapes |= quote[0] == "'"
+        return await read_string(self._cursor, quote, python=self._python_escapes, raw=raw)
 
     async def _pass_comma(self, char: str, closer: str) -> None:
         if char in _COMMAS:
