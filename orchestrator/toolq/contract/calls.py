@@ -1,6 +1,7 @@
 """Where a call stands, and what came of it."""
 
 import json
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
@@ -64,6 +65,10 @@ class CallResult(BaseModel):
     """An earlier call asked for the same action (`dedupe_on`), and this is that call's outcome."""
     outcome_unknown: bool = False
     """The call may or may not have had its effect."""
+    revision: int = 0
+    """How many times approval has been asked for: more than once if the arguments changed."""
+    expires_at: datetime | None = None
+    """When a call that awaits approval expires."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

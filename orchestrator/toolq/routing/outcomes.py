@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from toolq.planning.references import _REFERENCE, _map_references
+from toolq.planning.references import escape
 
 Reason: TypeAlias = Literal[
     "no_keyword", "negated", "unknown_words", "ambiguous", "incomplete", "too_long"
@@ -21,8 +21,7 @@ class Ready:
     @property
     def plan(self) -> list[dict[str, Any]]:
         """The call, for `Orchestrator.submit_plan`. A user's "{step_0.result}" stays text."""
-        args = _map_references(self.args, lambda text: _REFERENCE.sub(r"{\g<0>}", text))
-        return [{"tool": self.tool, "args": args}]
+        return [{"tool": self.tool, "args": escape(self.args)}]
 
 
 @dataclass(frozen=True, slots=True)

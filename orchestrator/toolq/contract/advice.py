@@ -1,0 +1,54 @@
+"""What the model is told when a call has no value: what happened, and what to do next."""
+
+from toolq.contract.policies import Effect
+
+# By the reason that a script or a worker records.
+REASONS = {
+    "timeout": "The tool took too long and was stopped.",
+    "cancelled": "The call was cancelled. Do not call it again unless the user asks.",
+    "lost": "The worker was lost while it ran this call.",
+    "given_up": "This call lost its worker every time that it was tried. Do not call it again.",
+    "crashed": "The tool's process crashed.",
+    "no_worker": "Not run: no worker took the call in time. Tell the user, or try again later.",
+    "breaker_open": "Not run: the tool keeps failing and is paused. Tell the user to try later.",
+    "expired": "Not run: nobody approved it in time. Ask the user if they still want it.",
+    "dependency": "Not run: it needs {cause}. Deal with that first, then call it again.",
+    "halted": "Not run: the run stopped after {cause}. Call it again if it is still needed.",
+}
+
+DENIED = "Not run: this user may not use that tool. Tell them so; do not call it again."
+NO_CALLER = "Not run: this tool needs to know who the user is, and no caller was given."
+INFERRED = (
+    "Not run: this looked like a tool call but was not written as one. "
+    "If you meant it, send it again as a proper tool call."
+)
+BROKE_OFF = "Not run: the reply broke off before its end. Send the call again."
+
+
+def unknown_outcome(effect: Effect | None) -> str:
+    if effect == "idempotent":
+        return "It may or may not have taken effect. It is safe to call again."
+    return (
+        "The outcome is unknown: it may or may not have taken effect. "
+        "Check whether it did before trying again."
+    )
+
+
+def invalid(problems: object) -> str:
+    return f"Not run: invalid arguments. {str(problems).rstrip('.')}. Correct them and call again."
+
+
+def unparseable(problem: str) -> str:
+    return f"Not run: the call could not be read ({problem.rstrip('.')}). Send it again, whole."
+
+
+def rejected(reason: str | None) -> str:
+    because = f" Reason: {reason.rstrip('.')}." if reason else ""
+    return f"Not run: approval was refused.{because} Do not call it again unless the user asks."
+
+
+def too_many_calls(limit: int) -> str:
+    return (
+        f"Not run: a reply may make {limit} calls (TOOLQ_MAX_CALLS). "
+        "Send this one in a later reply."
+    )

@@ -1,0 +1,105 @@
+"""The tools that workers have published, as a backend sees them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+
+from toolq.contract.caller import Caller, holds
+from toolq.contract.policies import Breaker, Effect, Isolation, RateLimit, Seconds
+from toolq.contract.secrets import declares_secrets
+
+
+class ToolSpec(BaseModel):
+    """The part of a tool's contract that is data. docs/tools.md explains each field."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    effect: Effect = "write"
+    timeout_ms: int = Field(30_000, gt=0, le=30 * 86_400_000)
+    max_attempts: PositiveInt = 3
+    parallel: bool = True
+    needs_confirm: bool = False
+    """Whether a call may need approval; a predicate can still wave it through."""
+    confirm_within_s: Seconds = 900
+    required_permission: str | None = Field(None, min_length=1)
+    audit: bool = True
+    isolation: Isolation = "process"
+    cache_ttl_s: Seconds | None = None
+    cache_scope: Literal["caller", "shared"] = "caller"
+    dedupe_on: tuple[str, ...] = ()
+    dedupe_ttl_s: Seconds = 86_400
+    breaker: Breaker | None = Field(default_factory=Breaker)
+    max_concurrency: PositiveInt | None = None
+    rate_limit: RateLimit | None = None
+    group: str | None = None
+    keywords: tuple[str, ...] = ()
+    required_keywords: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    sticky: tuple[str, ...] = ()
+
+    toolbox: str = ""
+    version: str = ""
+    """A digest of the contract."""
+    release: str = ""
+    """A digest of all the toolbox's contracts."""
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        stated = self.model_fields_set
+        if self.cache_ttl_s and self.effect != "read":
+            raise ValueError(
+                "cache_ttl_s is for reads. Add effect='read' if the tool changes nothing"
+            )
+        if self.cache_scope == "shared" and not self.cache_ttl_s:
+            raise ValueError("cache_scope has no cache to apply to. Set cache_ttl_s too")
+        if self.cache_ttl_s and self.needs_confirm:
+            raise ValueError("a cached result would skip needs_confirm. Drop one of the two")
+        if self.dedupe_on and self.effect == "read":
+            raise ValueError("dedupe_on is for writes. To share a read's result, set cache_ttl_s")
+        if "dedupe_ttl_s" in stated and not self.dedupe_on:
+            raise ValueError("dedupe_ttl_s has nothing to apply to. Set dedupe_on too")
+        if "confirm_within_s" in stated and not self.needs_confirm:
+            raise ValueError("confirm_within_s has nothing to apply to. Set needs_confirm too")
+        known = self.parameters.get("properties", {})
+        for option in ("dedupe_on", "sticky"):
+            if unknown := [name for name in getattr(self, option) if name not in known]:
+                raise ValueError(
+                    f"{option} names {unknown[0]!r}, which is not a parameter. "
+                    f"Choose from: {', '.join(known)}"
+                )
+        return self
+
+    @cached_property
+    def secret_schema(self) -> dict[str, Any] | None:
+        """The parameters' schema, if it marks any of them secret."""
+        return self.parameters if declares_secrets(self.parameters) else None
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+
+
+class Catalog(Mapping[str, ToolSpec]):
+    """Every published tool by name, at one version. It never changes: a new one replaces it."""
+
+    def __init__(self, specs: Iterable[ToolSpec], version: str = "") -> None:
+        self.version = version
+        self._specs = {spec.name: spec for spec in specs}
+        self.schemas = {name: spec.parameters for name, spec in self._specs.items()}
+
+    def __getitem__(self, name: str) -> ToolSpec:
+        return self._specs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._specs)
+
+    def __len__(self) -> int:
+        return len(self._specs)
+
+    def visible_to(self, caller: Caller | None) -> list[ToolSpec]:
+        return [spec for spec in self._specs.values() if holds(caller, spec.required_permission)]

@@ -1,0 +1,45 @@
+"""What a tool knows about the call that it serves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from toolq.contract.caller import Caller
+
+if TYPE_CHECKING:
+    from structlog.typing import FilteringBoundLogger
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """Given to a tool's parameter of this type. The model neither sees it nor can set it."""
+
+    caller: Caller | None = None
+    resources: Any = None
+    """What the toolbox's lifespan yielded."""
+    trace_id: str = ""
+    run_id: str = ""
+    call_id: str = ""
+    conversation_id: str | None = None
+    attempt: int = 1
+    idempotency_key: str = ""
+    """The same for every attempt of this call: pass it to the service that the tool calls."""
+    on_progress: Callable[[str, float | None], None] | None = field(default=None, repr=False)
+
+    def progress(self, message: str = "", fraction: float | None = None) -> None:
+        """Adds a `progress` event to the run, without waiting for it to be stored."""
+        if not isinstance(message, str):
+            raise TypeError('progress() takes a message first, as in progress("Halfway", 0.5).')
+        if self.on_progress:
+            self.on_progress(message, fraction)
+
+    @cached_property
+    def log(self) -> "FilteringBoundLogger":
+        """A structlog logger that carries this call's ids."""
+        import structlog
+
+        logger: FilteringBoundLogger = structlog.get_logger().bind(
+            trace_id=self.trace_id, run_id=self.run_id, call_id=self.call_id, attempt=self.attempt
+        )
+        return logger

@@ -1,0 +1,78 @@
+"""The audit log's entries."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict
+
+from toolq.contract.calls import Status
+
+EventKind: TypeAlias = Literal[
+    "submitted",
+    "planned",
+    "queued",
+    "parked",
+    "approval_requested",
+    "approved",
+    "rejected",
+    "started",
+    "progress",
+    "attempt_failed",
+    "cancel_requested",
+    "settled",
+    "late_result",
+    "discarded",
+    "finished",
+    "model_round",
+]
+
+
+class Event(BaseModel):
+    """One thing that happened. docs/audit.md lists the fields that each kind fills."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    kind: EventKind
+    at: datetime
+    """By Redis's clock, so that events from different machines are in order."""
+    trace_id: str
+    run_id: str | None = None
+    position: int = 0
+    """In its run, from 1. `events(after=position)` goes on from here."""
+
+    caller: str | None = None
+    tenant: str | None = None
+    conversation_id: str | None = None
+
+    call_id: str | None = None
+    step: int | None = None
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    depends_on: list[int] | None = None
+    worker: str | None = None
+    attempt: int | None = None
+    attempts: int | None = None
+
+    status: Status | None = None
+    summary: str | None = None
+    error: str | None = None
+    reason: str | None = None
+    outcome_unknown: bool = False
+    cached: bool = False
+    repeat: bool = False
+    source: str | None = None
+    """For a cached or repeated outcome, the "<run id>.<step>" that it came from."""
+
+    by: str | None = None
+    revision: int | None = None
+    message: str | None = None
+    fraction: float | None = None
+    data: dict[str, Any] | None = None
+
+    parse_ms: float | None = None
+    queue_ms: float | None = None
+    validation_ms: float | None = None
+    execution_ms: float | None = None
+
+    def __repr_args__(self) -> Any:
+        return [(k, v) for k, v in super().__repr_args__() if k in self.model_fields_set]

@@ -1,0 +1,110 @@
+"""Reading arguments the way that a model meant them, before they are validated."""
+
+import math
+import re
+from typing import Any
+
+from toolq.contract.schemas import Schema, branches, for_item, for_key, types_of
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
+_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+
+
+def tidy(
+    arguments: dict[str, Any], root: Schema, *, coerce: bool
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Returns the arguments, less the blanks that stand for nothing, and each field's problem.
+
+    `coerce` also does for a dict schema what pydantic does for type hints: it reads "5" as a
+    number and fills in defaults.
+    """
+    problems: dict[str, str] = {}
+
+    def walk(value: Any, schemas: list[Schema], path: str) -> Any:
+        if isinstance(value, list):
+            return [
+                walk(item, for_item(schemas, position, root), f"{path}[{position}]")
+                for position, item in enumerate(value)
+            ]
+        if isinstance(value, dict):
+            return walk_object(value, schemas, f"{path}." if path else "")
+        types = types_of(schemas)
+        if types & {"number", "integer"} and _is_no_amount(value, types):
+            problems[path] = "must be a number"
+        return _coerce(value, types) if coerce and isinstance(value, str) else value
+
+    def walk_object(value: dict[str, Any], schemas: list[Schema], path: str) -> dict[str, Any]:
+        shapes = [s for s in schemas if "properties" in s or s.get("type") == "object"]
+        # With several shapes to choose from, only the validator can tell what is required.
+        shape = shapes[0] if len(shapes) == 1 else {}
+        properties, required = shape.get("properties", {}), shape.get("required", ())
+        closed = bool(shapes) and all(map(_is_closed, shapes))
+        tidied = {}
+        for key, item in value.items():
+            expected = for_key(schemas, key, root)
+            if closed and not any(key in s["properties"] for s in shapes):
+                known = ", ".join(dict.fromkeys(k for s in shapes for k in s["properties"]))
+                problems[path + key] = f"is not a parameter (known: {known or 'none'})"
+            elif key in required and _is_blank(item) and not _welcomes_blank(expected):
+                problems[path + key] = "is required, and was blank"
+            elif key in required or key not in properties or not _means_default(item, expected):
+                tidied[key] = walk(item, expected, path + key)
+        if coerce:
+            for key, declared in properties.items():
+                if key not in tidied and isinstance(declared, dict) and "default" in declared:
+                    tidied[key] = declared["default"]
+        return tidied
+
+    return walk(arguments, branches(root, root), ""), problems
+
+
+def _is_closed(shape: Schema) -> bool:
+    return (
+        "properties" in shape
+        and shape.get("additionalProperties", False) is False
+        and "patternProperties" not in shape
+    )
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
+def _welcomes_blank(schemas: list[Schema]) -> bool:
+    return any(s.get("minLength") == 0 or "" in s.get("enum", ()) for s in schemas)
+
+
+def _means_default(value: Any, schemas: list[Schema]) -> bool:
+    types = types_of(schemas)
+    if value is None:
+        return bool(types) and "null" not in types
+    if not types or not _is_blank(value) or _welcomes_blank(schemas):
+        return False
+    return not any(
+        "string" in types_of([s])
+        and not s.keys() & {"enum", "const", "format", "pattern", "minLength"}
+        for s in schemas
+    )
+
+
+def _is_no_amount(value: Any, types: set[str]) -> bool:
+    """What pydantic would take for a number, though no model meant one: true, "NaN", "1e999"."""
+    if isinstance(value, bool):
+        return "boolean" not in types
+    if not isinstance(value, str) or "string" in types:
+        return False
+    text = value.strip()
+    if _NUMBER.fullmatch(text) and not text.lstrip("-").isdigit():
+        return math.isinf(float(text))
+    return _NOT_FINITE.fullmatch(text) is not None
+
+
+def _coerce(value: str, types: set[str]) -> Any:
+    text = value.strip()
+    if "string" in types or len(text) > 4000:
+        return value
+    if "boolean" in types and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if types & {"number", "integer"} and _NUMBER.fullmatch(text):
+        return int(text) if text.lstrip("-").isdigit() else float(text)
+    return value

@@ -1,0 +1,94 @@
+"""Deciding, call by call, whether it may run and what it must wait for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolq.contract import advice
+from toolq.contract.caller import Caller, holds
+from toolq.contract.calls import Status
+from toolq.contract.catalog import Catalog, ToolSpec
+from toolq.contract.replies import ParsedCall
+from toolq.contract.secrets import Secrets
+from toolq.planning.references import referenced_steps
+from toolq.planning.suggestions import unknown_tool
+
+
+@dataclass(slots=True)
+class Step:
+    index: int
+    call: ParsedCall
+    spec: ToolSpec | None
+    shown: dict[str, Any] = field(compare=False)
+    """The arguments with secrets masked."""
+    references: list[int] = field(default_factory=list)
+    needs: list[int] = field(default_factory=list)
+    """The steps that must succeed first."""
+    after: list[int] = field(default_factory=list)
+    """The steps that must end first, however they do."""
+    refusal: tuple[Status, str] | None = None
+
+
+class Planner:
+    """Takes calls in an order in which they could run one by one."""
+
+    def __init__(self, catalog: Catalog, caller: Caller | None) -> None:
+        self.catalog = catalog
+        self.steps: dict[int, Step] = {}
+        self._caller = caller
+        self._secrets = Secrets(caller.secrets.values() if caller else ())
+        self._last_alone: list[int] = []
+        self._since_alone: list[int] = []
+
+    def add(
+        self,
+        index: int,
+        call: ParsedCall,
+        depends_on: Collection[int] = (),
+        *,
+        reply_is_whole: bool = True,
+    ) -> Step:
+        spec = self.catalog.get(call.name)
+        shown = self._secrets.mask_arguments(call.arguments, spec.secret_schema if spec else None)
+        step = Step(index, call, spec, shown, references=sorted(referenced_steps(call.arguments)))
+        step.refusal = self._refusal(step, reply_is_whole)
+        if spec and not step.refusal:
+            step.needs = sorted({*step.references, *depends_on})
+            self._order(step, alone=not spec.parallel)
+        self.steps[index] = step
+        return step
+
+    def _refusal(self, step: Step, reply_is_whole: bool) -> tuple[Status, str] | None:
+        call, spec = step.call, step.spec
+        if call.problem:
+            return Status.UNPARSEABLE, advice.unparseable(call.problem)
+        if spec is None:
+            visible = self.catalog.visible_to(self._caller)
+            return Status.UNKNOWN_TOOL, unknown_tool(call.name, visible)
+        if denial := denial_of(spec, self._caller):
+            return Status.DENIED, denial
+        if spec.effect != "read" and not reply_is_whole:
+            return Status.UNPARSEABLE, advice.BROKE_OFF
+        if spec.effect != "read" and call.inferred:
+            return Status.UNPARSEABLE, advice.INFERRED
+        for index in step.references:
+            if index not in self.steps:
+                return Status.INVALID_ARGUMENTS, advice.invalid(
+                    f"{{step_{index}.result}} is not an earlier call of this reply: this one is "
+                    f"step_{step.index}. For the result of an earlier turn, write out its value"
+                )
+        return None
+
+    def _order(self, step: Step, *, alone: bool) -> None:
+        before = self._last_alone + self._since_alone if alone else self._last_alone
+        step.after = [index for index in before if index not in step.needs]
+        if alone:
+            self._last_alone, self._since_alone = [step.index], []
+        else:
+            self._since_alone.append(step.index)
+
+
+def denial_of(spec: ToolSpec, caller: Caller | None) -> str | None:
+    if not holds(caller, spec.required_permission):
+        return advice.DENIED
+    return advice.NO_CALLER if spec.dedupe_on and caller is None else None

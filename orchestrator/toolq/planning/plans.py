@@ -1,0 +1,91 @@
+"""Reading the plan that a program wrote. Its mistakes are exceptions, unlike a model's."""
+
+import graphlib
+import heapq
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from toolq.contract.encoding import to_json
+from toolq.contract.errors import LimitExceeded, PlanError
+from toolq.contract.limits import Limits
+from toolq.contract.replies import ParsedCall, Reply
+from toolq.contract.values import Flattener, NotJson
+from toolq.planning.references import referenced_steps
+
+_SHAPE = '{"tool": name, "args": {...}, "depends_on": [step numbers]}'
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    reply: Reply
+    depends_on: dict[int, set[int]]
+    """For each step, in an order in which they could run one by one."""
+
+
+def read_plan(steps: Sequence[Mapping[str, Any]], limits: Limits) -> Plan:
+    if not isinstance(steps, list | tuple):
+        raise PlanError(f"A plan is a list of {_SHAPE}, not a {type(steps).__name__}.")
+    if len(steps) > limits.max_calls:
+        raise LimitExceeded(
+            f"The plan has {len(steps)} steps; TOOLQ_MAX_CALLS allows {limits.max_calls}.",
+            setting="TOOLQ_MAX_CALLS",
+        )
+    calls = [_read_call(index, step, limits) for index, step in enumerate(steps)]
+    if len(to_json([call.arguments for call in calls])) > limits.max_reply_bytes:
+        raise LimitExceeded(
+            f"The plan is over TOOLQ_MAX_REPLY_BYTES, {limits.max_reply_bytes}.",
+            setting="TOOLQ_MAX_REPLY_BYTES",
+        )
+    needs = {
+        index: _read_needs(index, step.get("depends_on"), calls) for index, step in enumerate(steps)
+    }
+    return Plan(Reply("openai", calls, ""), {index: needs[index] for index in _in_order(needs)})
+
+
+def _read_call(index: int, step: object, limits: Limits) -> ParsedCall:
+    if not isinstance(step, Mapping) or not isinstance(step.get("tool"), str):
+        raise PlanError(f"Step {index} names no tool. A step is {_SHAPE}.")
+    if unknown := step.keys() - {"tool", "args", "depends_on"}:
+        raise PlanError(f"Step {index} has the key {unknown.pop()!r}. A step is {_SHAPE}.")
+    try:
+        arguments = Flattener(limits.max_depth, hide_in=None).flatten(step.get("args"))
+    except NotJson as error:
+        raise PlanError(f"Step {index}'s args hold {error}, which JSON cannot.") from error
+    if not isinstance(arguments, dict | None):
+        raise PlanError(f"Step {index}'s args must be a dict, not a {type(arguments).__name__}.")
+    return ParsedCall(step["tool"], arguments or {}, id=f"call_{secrets.token_hex(12)}")
+
+
+def _read_needs(index: int, stated: object, calls: Sequence[ParsedCall]) -> set[int]:
+    stated = [] if stated is None else stated
+    if not isinstance(stated, list | tuple | set) or any(type(n) is not int for n in stated):
+        raise PlanError(f"Step {index}'s depends_on must be a list of step numbers, from 0.")
+    needs = {*stated, *referenced_steps(calls[index].arguments)}
+    for need in needs:
+        if not 0 <= need < len(calls):
+            raise PlanError(
+                f"Step {index} needs step {need}, but the steps are 0 to {len(calls) - 1}."
+            )
+    return needs
+
+
+def _in_order(needs: dict[int, set[int]]) -> list[int]:
+    """As written, except where a step needs a later one."""
+    if all(need < index for index in needs for need in needs[index]):
+        return list(needs)
+    sorter = graphlib.TopologicalSorter(needs)
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        cycle = " -> ".join(map(str, error.args[1]))
+        raise PlanError(f"The plan has a cycle, through steps {cycle}. Nothing ran.") from None
+    order: list[int] = []
+    ready: list[int] = []
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+    return order
