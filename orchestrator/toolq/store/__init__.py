@@ -1,0 +1,1 @@
+"""All that knows Redis: its keys, its scripts, the Celery envelope and the connections."""

@@ -1,0 +1,263 @@
+"""Running flows on one event loop, over two connections however many flows there are.
+
+Commands that come while others are in flight go out together, so they share one round trip and
+one fsync. All waiters share one blocking pop.
+"""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import redis
+import redis.asyncio
+
+from toolq.contract.errors import ToolqError
+from toolq.store import wire
+from toolq.store.keys import key
+from toolq.store.requests import Answer, Call, Command, Flow, Request, T, Watch
+from toolq.store.wire import Wire, pack_command
+
+_BROKEN = (redis.ConnectionError, redis.TimeoutError, TimeoutError)
+_LARGEST_BATCH = 256
+# In case a wake-up is lost with no connection failing to show it.
+_LONGEST_BLOCK_S = 20
+
+
+class _Line:
+    """One connection, which follows the primary."""
+
+    def __init__(self, shared: Wire) -> None:
+        self._address = shared.address
+        self._connection: redis.asyncio.Connection | None = None
+        self._options: dict[str, Any] | None = None
+
+    async def send(self, packed: list[bytes], timeout_s: float) -> list[Any]:
+        try:
+            async with asyncio.timeout(timeout_s):
+                try:
+                    return await self._send(packed)
+                except redis.exceptions.NoScriptError:
+                    await self.close()
+                    for loaded in await self._send(wire.load_scripts()):
+                        wire.plain(loaded)
+                    return await self._send(packed)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def listen(self, channel: str, quiet_s: float) -> AsyncIterator[bytes]:
+        await self.send([pack_command(("SUBSCRIBE", channel))], quiet_s)
+        assert self._connection
+        while True:
+            message = await self._connection.read_response(timeout=quiet_s)
+            if message is None:
+                message = (await self.send([pack_command(("PING",))], quiet_s))[0]
+            if not isinstance(message, list):
+                raise redis.ConnectionError("the subscription ended")
+            if message[0] == b"message":
+                yield message[2]
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.disconnect(nowait=True)
+
+    async def _send(self, packed: list[bytes]) -> list[Any]:
+        if self._address.needs_locating:
+            await asyncio.to_thread(self._address.locate)
+        options = self._address.locate()
+        if self._connection is None or options is not self._options:
+            await self.close()
+            arguments: dict[str, Any] = {**options, "socket_timeout": None}
+            kind = getattr(redis.asyncio, arguments.pop("connection_class").__name__)
+            self._connection, self._options = kind(**arguments), options
+        connection = self._connection
+        assert connection
+        await connection.send_packed_command(b"".join(packed), check_health=False)
+        replies = []
+        for _ in packed:
+            try:
+                replies.append(await connection.read_response())
+            except redis.ResponseError as error:
+                replies.append(wire.keep_or_raise(error))
+        return replies
+
+
+@dataclass(slots=True)
+class _Pending:
+    packed: bytes
+    durable: bool
+    deadline: float
+    reply: asyncio.Future[Any]
+
+
+class AsyncLink:
+    def __init__(self, shared: Wire) -> None:
+        self._wire = shared
+        self._commands, self._wakeups = _Line(shared), _Line(shared)
+        self._outbox: list[_Pending] = []
+        self._sender: asyncio.Task[None] | None = None
+        self._inbox = wire.mint_id()
+        self._waiters: dict[bytes, asyncio.Event] = {}
+        self._reader: asyncio.Task[None] | None = None
+
+    async def run(self, flow: Flow[T]) -> T:
+        try:
+            request = next(flow)
+            while True:
+                try:
+                    answer = await self._answer(request)
+                except ToolqError as error:
+                    request = flow.throw(error)
+                else:
+                    request = flow.send(answer)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+    async def listen(self, *channel: str, on_message: Callable[[str], None]) -> None:
+        """Until cancelled. Messages sent while it reconnects are missed."""
+        line, name = _Line(self._wire), key(self._wire.settings.prefix, *channel)
+        while True:
+            try:
+                async for message in line.listen(name, self._wire.settings.redis_timeout_s):
+                    on_message(message.decode())
+            except (*_BROKEN, redis.ResponseError):
+                await asyncio.sleep(wire.RETRY_PAUSE_S)
+            finally:
+                await line.close()
+
+    async def close(self) -> None:
+        for task in filter(None, (self._sender, self._reader)):
+            task.cancel()
+            await asyncio.wait([task])
+        await self._commands.close()
+        await self._wakeups.close()
+
+    async def _answer(self, request: Request) -> Any:
+        if isinstance(request, Call):
+            return await self._call(request)
+        if isinstance(request, Watch):
+            return await self._watch(request)
+        return wire.plain(await self._command(request))
+
+    async def _call(self, call: Call) -> Answer:
+        loop = asyncio.get_running_loop()
+        deadline = self._wire.deadline(call.patience_s)
+        pending = _Pending(self._wire.pack(call), call.durable, deadline, loop.create_future())
+        self._outbox.append(pending)
+        if self._sender is None or self._sender.done():
+            self._sender = loop.create_task(self._send_outbox())
+        if deadline == math.inf:
+            return self._wire.unpack(await pending.reply)
+        # It may stand behind a batch that is stuck on a frozen Redis.
+        timer = loop.call_later(deadline - time.monotonic(), self._fail, pending, TimeoutError())
+        try:
+            return self._wire.unpack(await pending.reply)
+        finally:
+            timer.cancel()
+
+    async def _send_outbox(self) -> None:
+        while batch := self._next_batch():
+            try:
+                await self._send_batch(batch)
+            except _BROKEN as error:
+                for pending in batch:
+                    self._fail(pending, error)
+                self._outbox[:0] = batch
+                await asyncio.sleep(wire.RETRY_PAUSE_S)
+            except Exception as error:
+                for pending in batch:
+                    if not pending.reply.done():
+                        pending.reply.set_exception(error)
+
+    def _next_batch(self) -> list[_Pending]:
+        batch: list[_Pending] = []
+        while self._outbox and not batch:
+            batch = [p for p in self._outbox[:_LARGEST_BATCH] if not p.reply.done()]
+            del self._outbox[:_LARGEST_BATCH]
+        return batch
+
+    async def _send_batch(self, batch: list[_Pending]) -> None:
+        timeout_s = self._wire.settings.redis_timeout_s
+        packed = [pending.packed for pending in batch]
+        durable = [pending for pending in batch if pending.durable]
+        probing = durable and self._wire.probe_is_due()
+        replies = await self._commands.send(
+            packed + [wire.INFO_REPLICATION] * bool(probing), timeout_s
+        )
+        if probing:
+            self._wire.note_replicas(replies.pop())
+        waiting = bool(durable) and self._wire.has_replica
+        for pending, reply in zip(batch, replies, strict=True):
+            if not (waiting and pending.durable):
+                _resolve(pending, reply)
+        if waiting:
+            (replicas,) = await self._commands.send([wire.WAIT_FOR_REPLICA], timeout_s)
+            self._wire.require_replica(replicas, min(pending.deadline for pending in durable))
+            for pending, reply in zip(batch, replies, strict=True):
+                _resolve(pending, reply)
+
+    def _fail(self, pending: _Pending, error: Exception) -> None:
+        try:
+            self._wire.give_up_or_return(error, pending.deadline)
+        except ToolqError as final:
+            if not pending.reply.done():
+                pending.reply.set_exception(final)
+
+    async def _command(self, command: Command) -> Any:
+        """On a connection of its own, since it may block."""
+        line, deadline = _Line(self._wire), self._wire.deadline(None)
+        timeout_s = self._wire.settings.redis_timeout_s + command.block_s
+        try:
+            while True:
+                try:
+                    return (await line.send([pack_command(command.parts)], timeout_s))[0]
+                except _BROKEN as error:
+                    self._wire.give_up_or_return(error, deadline)
+                    await asyncio.sleep(wire.RETRY_PAUSE_S)
+        finally:
+            await line.close()
+
+    async def _watch(self, watch: Watch) -> Answer:
+        waiter, woken = wire.mint_id(), asyncio.Event()
+        ask, read = self._wire.watch_calls(watch, self._inbox, waiter)
+        self._waiters[waiter.encode()] = woken
+        if self._reader is None or self._reader.done():
+            self._reader = asyncio.create_task(self._read_inbox())
+        try:
+            await self._call(ask)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(watch.block_s, _LONGEST_BLOCK_S)):
+                    await woken.wait()
+        finally:
+            del self._waiters[waiter.encode()]
+        return await self._call(read)
+
+    async def _read_inbox(self) -> None:
+        pop = self._wire.pop_inbox(self._inbox, wire.SWEEP_EVERY_S)
+        timeout_s = wire.SWEEP_EVERY_S + self._wire.settings.redis_timeout_s
+        while self._waiters:
+            try:
+                popped = wire.plain((await self._wakeups.send([pop], timeout_s))[0])
+                self._wake(popped[1] if popped else ())
+                if self._waiters and self._wire.sweep_is_due():
+                    await self._call(Call("sweep", {}))
+            except (*_BROKEN, ToolqError):
+                await asyncio.sleep(wire.RETRY_PAUSE_S)
+                # A wake-up may have gone down with the connection.
+                self._wake(list(self._waiters))
+
+    def _wake(self, waiters: Any) -> None:
+        for waiter in waiters:
+            if woken := self._waiters.get(waiter):
+                woken.set()
+
+
+def _resolve(pending: _Pending, reply: Any) -> None:
+    if not pending.reply.done():
+        pending.reply.set_result(reply)

@@ -1,0 +1,75 @@
+"""Publishing and reading the catalog."""
+
+import json
+import time
+
+from toolq.contract.catalog import Catalog, ToolSpec
+from toolq.contract.encoding import to_json
+from toolq.contract.errors import ContractError, EmptyCatalog, NewerFormat
+from toolq.contract.toolbox import Toolbox
+from toolq.store.keys import FORMAT
+from toolq.store.requests import Call, Flow, stated
+
+
+def publish(toolbox: Toolbox) -> Flow[None]:
+    specs = [spec.model_dump(mode="json", exclude_unset=True) for spec in toolbox.specs()]
+    verdict, values = yield Call(
+        "publish",
+        {
+            "toolbox": toolbox.name,
+            "release": toolbox.release,
+            "names": list(toolbox.contracts),
+            "contracts": to_json({"format": FORMAT, "tools": specs}),
+        },
+    )
+    if verdict == "claimed":
+        tool, owner = (value.decode() for value in values)
+        raise ContractError(
+            f"The toolbox {owner!r} already has a tool {tool!r}. Rename one of the two or, "
+            f"if {owner!r} is no longer in use, run `toolq retire {owner}`.",
+            tool=tool,
+        )
+
+
+def retire(toolbox: str) -> Flow[None]:
+    yield Call("publish", {"toolbox": toolbox, "names": []})
+
+
+class CatalogReader:
+    """Holds the last catalog read, and Redis's clock as it stood then."""
+
+    def __init__(self) -> None:
+        self.known: Catalog | None = None
+        self._clock_offset_ms = 0.0
+
+    def read(self) -> Flow[Catalog]:
+        """One round trip, which carries the contracts only if they have changed."""
+        known = self.known
+        verdict, values = yield Call(
+            "read_catalog", stated(version=(known and known.version) or None)
+        )
+        if verdict == "empty":
+            raise EmptyCatalog(
+                "No worker has published any tools to this Redis. Start one with "
+                "`toolq worker module:tools`, and check that TOOLQ_REDIS_URL is the same for both."
+            )
+        self.set_clock(values[0])
+        if known is None or verdict != "unchanged":
+            toolboxes = sorted(map(_specs_of, values[2]), key=lambda specs: [s.name for s in specs])
+            known = Catalog((spec for specs in toolboxes for spec in specs), values[1].decode())
+            self.known = known
+        return known
+
+    def set_clock(self, redis_now_ms: int) -> None:
+        self._clock_offset_ms = redis_now_ms - time.monotonic() * 1000
+
+    def redis_time_ms(self, monotonic_s: float) -> int:
+        """Errs early, by the time that a reply takes to arrive."""
+        return int(monotonic_s * 1000 + self._clock_offset_ms)
+
+
+def _specs_of(stored: bytes) -> list[ToolSpec]:
+    record = json.loads(stored)
+    if record["format"] > FORMAT:
+        raise NewerFormat("The catalog was written by a newer toolq. Upgrade this process.")
+    return [ToolSpec.model_validate(spec) for spec in record["tools"]]

@@ -1,0 +1,138 @@
+"""A worker's side of the state machine. It keeps sending each step until Redis answers."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from toolq.contract.caller import Caller
+from toolq.contract.catalog import ToolSpec
+from toolq.contract.encoding import to_json
+from toolq.contract.events import EventKind
+from toolq.contract.toolbox import Toolbox
+from toolq.store.conversations import inheritable
+from toolq.store.doorbell import Doorbell
+from toolq.store.requests import Call, Flow, ms, stated
+
+FOREVER = math.inf
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """All that a claimed call needs in order to run."""
+
+    ref: str
+    tool: str
+    call_id: str
+    trace_id: str
+    conversation_id: str | None
+    caller: Caller | None
+    arguments: bytes
+    pinned: bytes | None
+    """What an approver was shown, once one has been asked."""
+    inputs: list[tuple[int, bytes, bytes | None]]
+    """For each referenced step: its index, its result, and the secret part of that."""
+    inheritable: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    verdict: str
+    """Is "claimed" or, when terms came with the claim, what `begin` says."""
+    job: Job
+    attempt: int
+    cancelling: bool
+
+
+def claim(
+    doorbell: Doorbell,
+    token: str,
+    worker: str,
+    lease_s: float,
+    spec: ToolSpec | None,
+    terms: dict[str, Any] | None,
+) -> Flow[Claim | None]:
+    asked = stated(
+        ref=doorbell.ref,
+        tool=doorbell.tool,
+        token=token,
+        worker=worker,
+        lease_ms=ms(lease_s),
+        isolated=doorbell.lane == "process",
+        version=spec and spec.version,
+        sticky=bool(spec and spec.sticky),
+        terms=terms,
+    )
+    verdict, values = yield Call("claim", asked, durable=_is_write(terms), patience_s=FOREVER)
+    if not values:
+        return None
+    state, context, secrets, arguments, pinned, inputs, memory = values
+    state, context = json.loads(state), json.loads(context)
+    caller = context["caller"] and Caller(**context["caller"], secrets=json.loads(secrets or "{}"))
+    job = Job(
+        ref=doorbell.ref,
+        tool=doorbell.tool,
+        call_id=state["id"],
+        trace_id=state["trace"],
+        conversation_id=context["conversation_id"],
+        caller=caller,
+        arguments=arguments,
+        pinned=pinned,
+        inputs=inputs,
+        inheritable=inheritable(memory) if memory else {},
+    )
+    return Claim(verdict, job, state.get("attempts", 0), state.get("cancelling", False))
+
+
+def begin(ref: str, token: str, terms: dict[str, Any]) -> Flow[str]:
+    """Returns "go", "open" (the breaker is) or "held"."""
+    asked = {"ref": ref, "token": token, "terms": terms}
+    answer = yield Call("begin", asked, durable=_is_write(terms), patience_s=FOREVER)
+    return str(answer.verdict)
+
+
+def report(
+    ref: str, token: str, number: int, kind: EventKind, attempt: int, **detail: Any
+) -> Flow[None]:
+    asked = {"ref": ref, "token": token, "number": number, "kind": kind, "attempt": attempt}
+    yield Call("report", {**asked, "detail": to_json(stated(**detail))}, patience_s=FOREVER)
+
+
+def settle(ref: str, token: str, **outcome: Any) -> Flow[bool]:
+    """Returns whether the result came in time to count."""
+    asked = {"ref": ref, "token": token, **outcome}
+    answer = yield Call("settle", asked, durable=True, patience_s=FOREVER)
+    return bool(answer.verdict == "ok")
+
+
+def give_back(ref: str, token: str | None = None, *, started: bool = False) -> Flow[None]:
+    yield Call("give_back", stated(ref=ref, token=token, started=started), patience_s=FOREVER)
+
+
+def renew(leases: dict[str, str], lease_s: float) -> Flow[list[str]]:
+    """Takes refs by token. Returns the orders for the calls that may not go on."""
+    _, (orders,) = yield Call(
+        "renew", {"leases": leases, "lease_ms": ms(lease_s)}, patience_s=FOREVER
+    )
+    return [order.decode() for order in orders]
+
+
+def announce(toolbox: Toolbox, release: str, worker: str, lease_s: float) -> Flow[bool]:
+    """Returns whether some live worker has the contracts that the catalog lists."""
+    asked = {"toolbox": toolbox.name, "release": release, "worker": worker}
+    answer = yield Call("announce", {**asked, "lease_ms": round(lease_s * 1000)})
+    return bool(answer.verdict == "ok")
+
+
+def sweep(*, make_room: bool = False) -> Flow[tuple[float, int]]:
+    """Returns the seconds until more is due, and how many runs were dropped to make room."""
+    _, (next_ms, dropped) = yield Call("sweep", stated(make_room=make_room))
+    return next_ms / 1000, dropped
+
+
+def nudge(worker: str) -> Flow[None]:
+    yield Call("nudge", {"worker": worker}, patience_s=FOREVER)
+
+
+def _is_write(terms: dict[str, Any] | None) -> bool:
+    return terms is not None and terms["effect"] == "write"

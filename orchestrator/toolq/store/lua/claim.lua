@@ -1,0 +1,60 @@
+-- queued -> claimed, for the worker that answers a doorbell. With `terms`, for a tool that has no
+-- gate to check its arguments against, it goes on through `begin`.
+-- Input: ref, tool, version (this worker's, if it has the tool), token, worker, lease_ms,
+--   isolated, sticky, terms.
+-- Replies: (claimed | go | open)(state, context, secrets, arguments, pinned,
+--   inputs, memory) | taken | handed_back | newer_format
+
+local QUICK_HAND_BACKS, HAND_BACK_MS = 4, 250
+
+local function release_is_live(call)
+  for _, worker in ipairs(redis.call("ZRANGE", key("workers", call.toolbox), now, "+inf", "BYSCORE")) do
+    if string.match(worker, "^%w+") == call.release then return true end
+  end
+  return false
+end
+
+local call, why = find_call(input.ref)
+if why == "newer_format" then return why end
+if not call or call.tool ~= input.tool then return "taken" end
+
+if call.phase == "queued" then
+  if now > call.queued_at + call.run.start_within_ms then
+    miss_start(call)
+    return "taken"
+  end
+  -- A stray copy of a doorbell from before the call became a suspect.
+  if call.suspect and not input.isolated then return "taken" end
+  if call.version ~= input.version and release_is_live(call) then
+    call.hand_backs = (call.hand_backs or 0) + 1
+    if call.hand_backs <= QUICK_HAND_BACKS then
+      enqueue(call, "deploy")
+    else
+      park(call, "deploy", now + HAND_BACK_MS)
+    end
+    return "handed_back"
+  end
+  move(call, "claimed")
+  call.token, call.worker, call.answer_by = input.token, input.worker, nil
+  call.queue_ms, call.lease_ms = now - call.queued_at, input.lease_ms
+elseif call.token ~= input.token or call.phase == "settled" then
+  return "taken"
+end
+
+local verdict = input.terms and begin(call, input.terms) or "claimed"
+if verdict ~= "go" then extend_lease(call, input.lease_ms) end
+
+local run, inputs = call.run, {}
+for _, index in ipairs(call.references or {}) do
+  local result, private = unpack(redis.call("HMGET", run.key, "result:" .. index, "private:" .. index))
+  inputs[#inputs + 1] = { index, result, private }
+end
+local memory = input.sticky and run.conversation
+  and redis.call("HGETALL", key("memory", run.scope, run.conversation)) or {}
+local context, secrets, arguments, pinned = unpack(redis.call(
+  "HMGET", run.key, "context", "secrets", "arguments:" .. call.index, "pinned:" .. call.index
+))
+local state = cjson.encode({
+  trace = run.trace, id = call.id, attempts = call.attempts, cancelling = call.cancelling,
+})
+return verdict, state, context, secrets, arguments, pinned, inputs, memory

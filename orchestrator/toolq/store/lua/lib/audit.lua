@@ -1,0 +1,68 @@
+-- The audit log and the statistics. Events are written by `commit`, with the change they record.
+
+local STATS_KEPT_MS = 7 * 24 * HOUR_MS
+local MOST_INVENTED_NAMES = 500
+
+-- `fields` is a table of our own; `detail` is a JSON object from Python, spliced in unread.
+local function emit(run, kind, fields, detail)
+  fields.kind, fields.at, fields.run_id, fields.trace_id = kind, now, run.id, run.trace
+  local event = cjson.encode(fields)
+  if detail and detail ~= "{}" then
+    event = string.sub(event, 1, -2) .. "," .. string.sub(detail, 2)
+  end
+  run.events[#run.events + 1] = event
+  run.dirty = true
+end
+
+local function emit_call(call, kind, fields, detail)
+  fields.call_id, fields.tool, fields.step = call.id, call.tool, call.index
+  emit(call.run, kind, fields, detail)
+end
+
+-- A log outlives its run, so its first event states the format too.
+local function from_newer_format(log)
+  local first = redis.call("LINDEX", key("events", log), 0)
+  return first and tonumber(string.match(first, '^{"format":(%d+)')) > FORMAT
+end
+
+-- Makes `log`, a run's id or a note's, part of a trace.
+local function join_trace(trace_key, log, expires)
+  redis.call("ZADD", key("trace", trace_key), digits(now_us), log)
+  keep_until(key("trace", trace_key), expires)
+end
+
+-- Returns the position of the last event in its log.
+local function append_events(log, events, is_new, expires)
+  local last
+  for _, event in ipairs(events) do
+    if is_new and not last then event = '{"format":' .. FORMAT .. "," .. string.sub(event, 2) end
+    last = redis.call("RPUSH", key("events", log), event)
+  end
+  redis.call("XADD", key("audit"), "*", "log", log, "from", last - #events, "to", last - 1)
+  keep_until(key("audit"), expires)
+  return last
+end
+
+local function count_invented(name)
+  local names = key("invented")
+  name = string.sub(name, 1, 64)
+  if not redis.call("ZSCORE", names, name) and redis.call("ZCARD", names) >= MOST_INVENTED_NAMES then
+    redis.call("ZPOPMIN", names)
+  end
+  redis.call("ZINCRBY", names, 1, name)
+  keep_until(names, now + STATS_KEPT_MS)
+end
+
+local function count_settled(call, duration_ms)
+  if call.status == "unknown_tool" then return count_invented(call.tool) end
+  if not call.toolbox then return end
+  local hour = math.floor(now / HOUR_MS)
+  local stats = key("stats", hour)
+  redis.call("HINCRBY", stats, call.tool .. " " .. call.status, 1)
+  if call.cached then redis.call("HINCRBY", stats, call.tool .. " cached", 1) end
+  if duration_ms then
+    local bucket = math.floor(math.log(1 + duration_ms) / math.log(BUCKET_RATIO))
+    redis.call("HINCRBY", stats, call.tool .. " " .. bucket, 1)
+  end
+  keep_until(stats, hour * HOUR_MS + STATS_KEPT_MS)
+end

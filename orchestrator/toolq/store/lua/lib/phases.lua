@@ -1,0 +1,96 @@
+-- The phases of a call, and the doorbell that brings a queued one to a worker.
+--
+--   waiting    for the calls before it          parked     held by a limit, a leader or a deploy
+--   queued     its doorbell is rung             awaiting   held until someone approves it
+--   claimed    a worker checks its arguments    shadowing  repeats a call that is awaiting
+--   running    past the commit point            settled    it has its one result
+
+-- A run with no active call needs nothing but a person's answer.
+local ACTIVE = { queued = true, claimed = true, running = true, parked = true }
+local ASKING = { awaiting = true, shadowing = true }
+-- What more workers would help with.
+local LOAD = { queued = true, claimed = true, running = true }
+
+-- How often the sweep looks at a parked call that something else should wake.
+local RECHECK_MS = 30000
+
+local function tally(run, phase, by)
+  if phase and phase ~= "settled" then run.open = run.open + by end
+  if ACTIVE[phase] then run.active = run.active + by end
+  if ASKING[phase] then run.asking = run.asking + by end
+end
+
+-- Has the sweep look at the call at that time.
+local function schedule(call, at)
+  redis.call("ZADD", key("due"), at, call.ref)
+  call.run.due = math.max(call.run.due, at)
+  call.run.dirty = true
+end
+
+local function move(call, phase)
+  local from = call.phase
+  tally(call.run, from, -1)
+  tally(call.run, phase, 1)
+  if from == "queued" then
+    redis.call("ZREM", key("rung", call.toolbox, call.lane), call.ref)
+  end
+  if LOAD[from] ~= LOAD[phase] then
+    redis.call(LOAD[phase] and "SADD" or "SREM", key("load", call.toolbox), call.ref)
+  end
+  call.phase = phase
+  touch(call)
+end
+
+-- Doorbells are numbered in queue order, so that one look at the head shows which have left.
+local function head_number(queue)
+  local head = redis.call("LINDEX", queue, -1)
+  return head and (tonumber(string.match(head, '"number":(%d+)')) or 0)
+end
+
+local rings = 0
+
+-- `first` is for a call that has already stood in the queue.
+local function ring(call, first)
+  local queue = key("queue", call.toolbox, call.lane)
+  local head = first and head_number(queue)
+  rings = rings + 1
+  local number = digits(head and head - 1 or now_us + rings)
+  call.rings = (call.rings or 0) + 1
+  call.missing = nil
+  local doorbell = string.gsub(DOORBELL, "%$(%a+)", {
+    id = call.ref .. "." .. call.rings, number = number, tool = call.tool,
+    trace = cjson.encode(call.run.trace), queue = string.sub(queue, #PREFIX + 2),
+  })
+  redis.call(first and "RPUSH" or "LPUSH", queue, doorbell)
+  redis.call("ZADD", key("rung", call.toolbox, call.lane), number, call.ref)
+  schedule(call, call.queued_at + call.run.start_within_ms)
+end
+
+-- `reason` is for a call that has been queued before.
+local function enqueue(call, reason)
+  move(call, "queued")
+  call.queued_at = now
+  ring(call, reason ~= nil)
+  emit_call(call, "queued", { reason = reason })
+end
+
+local function park(call, reason, wake_at)
+  move(call, "parked")
+  call.token, call.parked_by = nil, reason
+  schedule(call, wake_at or now + RECHECK_MS)
+  emit_call(call, "parked", { reason = reason })
+end
+
+-- Returns whether the worker was there to hear it.
+local function tell_worker(call, order)
+  return redis.call("PUBLISH", key("orders", call.worker), order .. " " .. call.token) > 0
+end
+
+-- Takes the call from its worker, whose result can then reach the audit log and nothing else.
+local function fence(call)
+  if not call.token then return end
+  tell_worker(call, "lost")
+  call.fenced = call.fenced or {}
+  call.fenced[call.token] = true
+  call.token = nil
+end

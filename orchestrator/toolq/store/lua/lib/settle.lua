@@ -1,0 +1,140 @@
+-- Giving a call its one result, and what that sets off.
+
+-- A call that has lost this many workers is given up. Its last try is in a process, where it
+-- can take no other call down with it.
+local MOST_LOSSES = 3
+
+local function skip(call, reason, cause)
+  call.cause = cause
+  settle(call, { status = "skipped", reason = reason })
+end
+
+local function start_if_ready(call)
+  if call.phase ~= "waiting" or call.refused then return end
+  -- A call that runs alone keeps its place in the order even when it will be skipped.
+  if call.cause and (call.blockers == 0 or not call.alone) then
+    skip(call, "dependency", call.cause)
+  elseif call.blockers == 0 then
+    enqueue(call)
+  end
+end
+
+local function halt(run, cause)
+  run.halted_by = cause
+  for _, call in ipairs(calls_of(run)) do
+    if call.phase ~= "settled" and not call.began and not call.refused then
+      skip(call, "halted", cause)
+    end
+  end
+end
+
+local function release_dependents(call)
+  for _, edge in ipairs(call.dependents or {}) do
+    local dependent = load_call(call.run, edge.index)
+    if dependent.phase == "waiting" then
+      dependent.blockers = dependent.blockers - 1
+      if edge.needs and call.status ~= "success" then
+        dependent.cause = dependent.cause or call.index
+      end
+      touch(dependent)
+      start_if_ready(dependent)
+    end
+  end
+end
+
+local function remember_sticky(call)
+  local memory = key("memory", call.run.scope, call.run.conversation)
+  for name, value in pairs(call.sticky or {}) do redis.call("HSET", memory, "last:" .. name, value) end
+  redis.call("PEXPIRE", memory, call.run.memory_ms)
+end
+
+-- outcome: status, and any of reason, result, private, unknown, may_have_happened, source,
+-- detail, duration_ms, and from_worker, without which the call's worker is fenced off.
+function settle(call, outcome)
+  local run = call.run
+  if not outcome.from_worker then fence(call) end
+  -- A delivery that was lost midway leaves a doubt that only a success removes.
+  outcome.unknown = outcome.status ~= "success" and (outcome.unknown or call.unknown) or nil
+  outcome.may_have_happened = outcome.may_have_happened or outcome.unknown
+  move(call, "settled")
+  call.status, call.reason, call.unknown = outcome.status, outcome.reason, outcome.unknown
+  call.duration_ms = outcome.duration_ms
+  put(call, "result", outcome.result)
+  put(call, "private", outcome.private)
+  call.has_private = call.has_private or outcome.private and true
+  redis.call("ZREM", key("due"), call.ref)
+  emit_call(call, "settled", {
+    status = call.status, reason = call.reason, attempts = call.attempts or 0, worker = call.worker,
+    outcome_unknown = call.unknown, cached = call.cached, ["repeat"] = call.repeats,
+    source = outcome.source,
+  }, outcome.detail)
+  count_settled(call, outcome.duration_ms)
+
+  if run.conversation and call.status == "success" then remember_sticky(call) end
+  free_slot(call)
+  if call.follows then stop_following(call) else resign(call, outcome) end
+  if call.status ~= "success" and run.stop_on_error and not run.halted_by and not run.cancelled then
+    halt(run, call.index)
+  end
+  if not run.cancelled then release_dependents(call) end
+end
+
+-- Settles a call whose worker cannot speak for it.
+local function settle_unheard(call, status, reason)
+  local unknown = call.phase == "running" and call.effect ~= "read"
+  settle(call, { status = status, reason = reason, unknown = unknown })
+end
+
+-- The worker died, stopped renewing or gave the call up.
+local function lose(call)
+  local running = call.phase == "running"
+  call.losses = (call.losses or 0) + 1
+  if call.cancelling then return settle_unheard(call, "cancelled", "cancelled") end
+  if running and call.effect == "write" then return settle_unheard(call, "worker_lost", "lost") end
+  if call.losses >= MOST_LOSSES then return settle_unheard(call, "worker_lost", "given_up") end
+  fence(call)
+  if running and call.effect ~= "read" then call.unknown = true end
+  if call.losses == MOST_LOSSES - 1 then call.lane, call.suspect = "process", true end
+  enqueue(call, "worker_lost")
+  free_slot(call)
+end
+
+local function miss_start(call)
+  if call.began then return settle(call, { status = "worker_lost", reason = "lost" }) end
+  settle(call, { status = "unavailable", reason = "no_worker" })
+end
+
+local function expire_approval(call)
+  settle(call, { status = "expired", reason = "expired" })
+end
+
+-- Forgets the reads that a stream started early, once its reply no longer says them.
+local function discard_calls(run)
+  for _, call in ipairs(calls_of(run)) do
+    fence(call)
+    move(call, "settled")
+    free_slot(call)
+    resign(call)
+    redis.call("ZREM", key("due"), call.ref)
+    emit_call(call, "discarded", {})
+  end
+  for index = 0, run.size - 1 do
+    for _, part in ipairs({ "state", "arguments", "shown", "result", "private", "pinned" }) do
+      redis.call("HDEL", run.key, part .. ":" .. index)
+    end
+    run.calls[index], run.changed[index] = false, nil
+  end
+  run.size, run.halted_by = 0, nil
+end
+
+local function seal(run)
+  if run.streamed then redis.call("ZREM", key("due"), run.id) end
+  run.sealed, run.dirty = true, true
+end
+
+-- Ends a streamed run whose reply will never come.
+local function abandon(run)
+  discard_calls(run)
+  seal(run)
+  run.abandoned = true
+end

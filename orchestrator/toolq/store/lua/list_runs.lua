@@ -1,0 +1,37 @@
+-- Reads a page of runs, newest first, from the narrowest index that covers the filters.
+-- Input: scope, conversation, status, phases (of that status, if it is open), before, limit.
+-- Replies: ok(cursor, {run id, trace id}...), with no cursor at the end
+
+local PAGE = 200
+
+local candidates = indexes_of(input.scope or "-", input.conversation)
+if input.phases then
+  candidates[#candidates + 1] = key("runs", input.phases.awaiting and "asking" or "open")
+end
+local index = candidates[1]
+for _, candidate in ipairs(candidates) do
+  if redis.call("ZCARD", candidate) < redis.call("ZCARD", index) then index = candidate end
+end
+
+local function matches(run)
+  if input.scope and run.scope ~= input.scope then return false end
+  if input.conversation and run.conversation ~= input.conversation then return false end
+  if not input.status then return true end
+  for _, call in ipairs(calls_of(run)) do
+    if call.status == input.status or input.phases and input.phases[call.phase] then return true end
+  end
+  return false
+end
+
+local found, cursor = {}, false
+local page = redis.call(
+  "ZRANGE", index, input.before and "(" .. input.before or "+inf", "-inf", "BYSCORE", "REV",
+  "LIMIT", 0, PAGE, "WITHSCORES"
+)
+for position = 1, #page, 2 do
+  local run = load_run(page[position])
+  if run and matches(run) then found[#found + 1] = { run.id, run.trace } end
+  if #found == input.limit then return "ok", false, found end
+  cursor = page[position + 1]
+end
+return "ok", cursor, found

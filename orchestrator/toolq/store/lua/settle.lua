@@ -1,0 +1,35 @@
+-- claimed or running -> settled, on the word of the worker that holds the lease.
+-- Input: ref, token, worker, status, attempts, and any of reason, result, private, shown, detail,
+--   duration_ms, unknown, may_have_happened, healthy, sticky, last_cached, and late, for a tool
+--   that returned although it had been stopped.
+-- Replies: ok | late
+
+local call = find_call(input.ref)
+if not call then return "late" end
+touch(call)
+if call.token ~= input.token or input.late then
+  -- Once, and only from a worker that did hold this call.
+  if call.fenced and call.fenced[input.token] or call.token == input.token and not call.heard_late then
+    if call.token == input.token then call.heard_late = true else call.fenced[input.token] = nil end
+    emit_call(call, "late_result", { status = input.status, worker = input.worker }, blob(input.detail))
+  end
+  return "late"
+end
+if call.phase == "settled" then return "ok" end
+
+if call.breaker and input.healthy ~= nil then report_health(call, input.healthy) end
+call.attempts, call.sticky = input.attempts, input.sticky
+put(call, "shown", blob(input.shown))
+
+local outcome = {
+  from_worker = true, status = input.status, reason = input.reason, unknown = input.unknown,
+  may_have_happened = input.may_have_happened, duration_ms = input.duration_ms,
+  result = blob(input.result), private = blob(input.private), detail = blob(input.detail),
+}
+local stale = input.last_cached and call.memo and recall(call)
+if stale then
+  call.cached = true
+  outcome.status, outcome.reason = "fallback", nil
+  outcome.result, outcome.private = stale.result, stale.private
+end
+settle(call, outcome)

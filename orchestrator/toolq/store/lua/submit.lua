@@ -1,0 +1,106 @@
+-- Creates a run, or adds to a streamed one, and queues every call that is ready.
+-- Input: run_id; run (a new run's state); context, secrets, detail; calls; catalog (its version);
+--   give_up_at; max_backlog; and either seal_within_ms, while the reply is still streaming, or
+--   reply, once and digest. `discard` drops the calls added before.
+-- Replies: ok(run id, trace id, now) | stale_catalog | late(now) | conflict | backlog(size)
+--   | abandoned
+
+local run = load_run(input.run_id)
+
+local first = input.once and redis.call("GET", key("once", input.once))
+if first then
+  first = cjson.decode(first)
+  if run and not run.sealed then abandon(run) end
+  if first.digest ~= input.digest then return "conflict" end
+  return "ok", first.run, first.trace, now
+end
+if run and run.abandoned then return "abandoned" end
+if run and run.sealed then return "ok", run.id, run.trace, now end
+if now > input.give_up_at then return "late", now end
+if redis.call("GET", key("catalog", "version")) ~= input.catalog then return "stale_catalog" end
+
+if not run then
+  local checked = {}
+  for _, step in ipairs(input.calls) do
+    local call = step.state
+    if call.toolbox and not checked[call.tool] then
+      checked[call.tool] = true
+      local backlog = redis.call("SCARD", key("load", call.toolbox))
+        + redis.call("ZCARD", key("line", call.tool))
+      if backlog >= input.max_backlog then return "backlog", backlog end
+    end
+  end
+
+  run = open_run(input.run_id, input.run)
+  run.format, run.created, run.held_until, run.logged = FORMAT, digits(now_us), 0, 0
+  run.size, run.open, run.active, run.asking = 0, 0, 0, 0
+  redis.call("HSET", run.key, "context", blob(input.context))
+  if input.secrets then redis.call("HSET", run.key, "secrets", blob(input.secrets)) end
+  for _, index in ipairs(indexes_of(run.scope, run.conversation)) do
+    redis.call("ZADD", index, run.created, run.id)
+    keep_until(index, now + run.keep_ms)
+  end
+  join_trace(run.trace_key, run.id, now + run.trace_ms)
+  emit(run, "submitted", {}, blob(input.detail))
+end
+
+if input.discard then discard_calls(run) end
+
+local added = {}
+for _, step in ipairs(input.calls) do
+  if not load_call(run, step.index) then
+    local call = open_call(run, step.index, step.state)
+    run.size = math.max(run.size, step.index + 1)
+    call.blockers = 0
+    move(call, "waiting")
+    put(call, "arguments", blob(step.arguments))
+    put(call, "shown", blob(step.shown))
+    emit_call(call, "planned", {}, blob(step.detail))
+    added[#added + 1] = step
+  end
+end
+
+for _, step in ipairs(added) do
+  local call = run.calls[step.index]
+  for _, edge in ipairs(step.after) do
+    local earlier = load_call(run, edge.index)
+    if earlier.phase ~= "settled" then
+      earlier.dependents = earlier.dependents or {}
+      table.insert(earlier.dependents, { index = call.index, needs = edge.needs })
+      touch(earlier)
+      call.blockers = call.blockers + 1
+    elseif edge.needs and earlier.status ~= "success" then
+      call.cause = call.cause or earlier.index
+    end
+  end
+end
+
+-- Refusals come first, so that on_error="stop" holds back every other call. Each keeps its own
+-- status, which tells the model more than "skipped" would.
+for _, step in ipairs(added) do
+  if step.refusal then run.calls[step.index].refused = true end
+end
+for _, step in ipairs(added) do
+  local refusal = step.refusal
+  if refusal then
+    settle(run.calls[step.index], {
+      status = refusal.status, result = blob(refusal.result), detail = blob(refusal.detail),
+    })
+  end
+end
+if run.halted_by then halt(run, run.halted_by) end
+for _, step in ipairs(added) do start_if_ready(run.calls[step.index]) end
+
+if input.reply then
+  redis.call("HSET", run.key, "reply", blob(input.reply))
+  if input.once then
+    run.once, run.held_until = input.once, 0
+    local record = cjson.encode({ run = run.id, trace = run.trace, digest = input.digest })
+    redis.call("SET", key("once", run.once), record)
+  end
+  seal(run)
+else
+  run.streamed = true
+  schedule({ ref = run.id, run = run }, now + input.seal_within_ms)
+end
+return "ok", run.id, run.trace, now

@@ -1,0 +1,45 @@
+"""Assembling the Lua scripts: each is the shared library, then its own body."""
+
+import hashlib
+import json
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from toolq.store.doorbell import TEMPLATE
+from toolq.store.keys import FORMAT, LANES
+
+BUCKET_RATIO = 1.2
+"""Durations are counted in buckets that grow by this factor."""
+
+# In order: each uses only those before it.
+_LIBRARY = (
+    "records", "audit", "phases", "breaker", "limits", "memos", "settle", "begin", "commit"
+)  # fmt: skip
+
+
+class Script(NamedTuple):
+    source: bytes
+    sha: bytes
+
+
+@cache
+def scripts() -> dict[str, Script]:
+    folder = files(__package__) / "lua"
+    constants = (
+        f"local FORMAT, BUCKET_RATIO = {FORMAT}, {BUCKET_RATIO}\n"
+        f"local LANES = {{ {', '.join(map(json.dumps, LANES))} }}\n"
+        f"local DOORBELL = [==[{TEMPLATE}]==]\n"
+    )
+    library = "\n".join((folder / "lib" / f"{name}.lua").read_text("utf-8") for name in _LIBRARY)
+    assembled = {}
+    for file in folder.iterdir():
+        if file.is_file():
+            name = file.name.removesuffix(".lua")
+            # A full Redis refuses new runs, and lets the accepted ones finish.
+            shebang = "#!lua" if name == "submit" else "#!lua flags=allow-oom"
+            body = f"return commit((function()\n{file.read_text('utf-8')}\nend)())"
+            source = f"{shebang}\n{constants}{library}\n{body}".encode()
+            sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
+            assembled[name] = Script(source, sha)
+    return assembled

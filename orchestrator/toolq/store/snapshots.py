@@ -1,0 +1,97 @@
+"""Reading a stored run back into results."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from toolq.contract import advice
+from toolq.contract.calls import CallResult, Status
+from toolq.contract.replies import ParsedCall, Reply
+
+STATUS_OF_PHASE = {
+    "waiting": Status.WAITING,
+    "queued": Status.QUEUED,
+    "claimed": Status.QUEUED,
+    "parked": Status.QUEUED,
+    "running": Status.RUNNING,
+    "awaiting": Status.AWAITING_APPROVAL,
+    "shadowing": Status.AWAITING_APPROVAL,
+}
+
+_NO_REPLY_YET: dict[str, Any] = {
+    "format": "openai",
+    "text": "",
+    "turn": [],
+    "steps": [],
+    "overflow": [],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    done: bool
+    reply: Reply
+    calls: list[CallResult]
+    seen_open: frozenset[str]
+    """The ids of the calls that some `wait` has returned while they were open."""
+
+
+def read_snapshot(values: list[Any]) -> Snapshot:
+    run, stored_reply, rows = values
+    reply = json.loads(stored_reply) if stored_reply else _NO_REPLY_YET
+    states = [json.loads(row[0]) for row in rows]
+    steps, calls = [], []
+    for index, (state, (_, arguments, shown, result)) in enumerate(zip(states, rows, strict=True)):
+        as_read = reply["steps"][index] if stored_reply else ()
+        steps.append(ParsedCall(state["tool"], json.loads(arguments), state["id"], *as_read))
+        calls.append(_call_result(state, json.loads(shown or arguments), result, states))
+    for call_id, name, arguments in reply["overflow"]:
+        steps.append(ParsedCall(name, arguments, call_id))
+        error = advice.too_many_calls(reply["max_calls"])
+        calls.append(CallResult(id=call_id, name=name, status=Status.SKIPPED, error=error))
+    return Snapshot(
+        done=json.loads(run).get("finished", False),
+        reply=Reply(reply["format"], steps, reply["text"], reply["turn"]),
+        calls=calls,
+        seen_open=frozenset(state["id"] for state in states if state.get("seen_open")),
+    )
+
+
+def _call_result(
+    state: dict[str, Any], arguments: dict[str, Any], stored: bytes | None, states: list[Any]
+) -> CallResult:
+    status = STATUS_OF_PHASE.get(state["phase"]) or Status(state["status"])
+    result = json.loads(stored) if stored else {}
+    unknown = status.settled and state.get("unknown", False)
+    error = result.get("error")
+    if reason := state.get("reason"):
+        cause = state.get("cause", len(states))
+        error = advice.REASONS[reason].format(cause=_describe(cause, states))
+    if unknown:
+        error = f"{error} {advice.unknown_outcome(state.get('effect'))}".replace(
+            "Not run: ", "Stopped: "
+        )
+    return CallResult(
+        id=state["id"],
+        name=state["tool"],
+        arguments=arguments,
+        status=status,
+        value=result.get("value"),
+        type=result.get("type", "text"),
+        error=error,
+        attempts=state.get("attempts", 0),
+        duration_ms=state.get("duration_ms"),
+        cached=state.get("cached", False),
+        repeat=state.get("repeats", False),
+        outcome_unknown=unknown,
+        revision=state.get("revision", 0),
+        expires_at=state["expires_at"] if status is Status.AWAITING_APPROVAL else None,
+    )
+
+
+def _describe(index: int, states: list[Any]) -> str:
+    if index >= len(states):
+        return f"step_{index}"
+    return (
+        f"step_{index} ({states[index]['tool'][:64]}), which ended as {states[index].get('status')}"
+    )

@@ -1,0 +1,125 @@
+"""Writing a planned reply as the input of the `submit` script."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from toolq.contract.caller import Caller, scope_of
+from toolq.contract.encoding import digest, to_json
+from toolq.contract.errors import UsageError
+from toolq.contract.replies import Reply
+from toolq.planning.graph import Step
+from toolq.settings import Settings
+from toolq.store.requests import ms, stated
+
+# A key that toolq minted serves only to repeat a submit that timed out.
+_MINTED_KEY_KEPT_S = 3600
+MINTED_KEY_PREFIX = "toolq-"
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Who submits a run, and on what terms."""
+
+    caller: Caller | None
+    conversation_id: str | None
+    trace_id: str
+    idempotency_key: str
+    start_within_s: float
+    stop_on_error: bool
+
+
+def opening(origin: Origin, settings: Settings, **detail: Any) -> dict[str, Any]:
+    """What creates the run. `detail` goes into its `submitted` event."""
+    caller, conversation_id = origin.caller, origin.conversation_id
+    minted = origin.idempotency_key.startswith(MINTED_KEY_PREFIX)
+    stated_caller = caller and {
+        "id": caller.id,
+        "tenant": caller.tenant,
+        "permissions": list(caller.permissions),
+        "data": dict(caller.data),
+    }
+    try:
+        context = to_json({"caller": stated_caller, "conversation_id": conversation_id})
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"The caller's data must be JSON: {error}.") from error
+    return stated(
+        run=stated(
+            trace=origin.trace_id,
+            trace_key=digest(origin.trace_id),
+            scope=scope_of(caller),
+            conversation=conversation_id and digest(conversation_id),
+            stop_on_error=origin.stop_on_error,
+            start_within_ms=ms(origin.start_within_s),
+            keep_ms=ms(settings.run_retention_s),
+            trace_ms=ms(settings.trace_retention_s),
+            memory_ms=ms(settings.conversation_retention_s),
+            once_ms=ms(_MINTED_KEY_KEPT_S if minted else settings.run_retention_s),
+        ),
+        context=context,
+        secrets=to_json(dict(caller.secrets)) if caller and caller.secrets else None,
+        detail=to_json(
+            stated(
+                caller=caller and caller.id,
+                tenant=caller and caller.tenant,
+                conversation_id=conversation_id,
+                **detail,
+            )
+        ),
+        max_backlog=settings.max_backlog,
+    )
+
+
+def sealing(origin: Origin, reply: Reply, max_calls: int, depends_on: Any) -> dict[str, Any]:
+    """What completes the run, once the whole reply is known."""
+    calls = [(call.name, call.arguments, call.problem) for call in reply.steps]
+    return {
+        "once": digest(scope_of(origin.caller), origin.idempotency_key),
+        "digest": digest(calls, depends_on),
+        "reply": to_json(
+            {
+                "format": reply.format,
+                "text": reply.text,
+                "turn": reply.turn,
+                "steps": [(call.problem, call.inferred) for call in reply.steps[:max_calls]],
+                "overflow": [(c.id, c.name, c.arguments) for c in reply.steps[max_calls:]],
+                "max_calls": max_calls,
+            }
+        ),
+    }
+
+
+def calls_of(steps: Iterable[Step]) -> list[dict[str, Any]]:
+    return [_call_of(step) for step in steps]
+
+
+def _call_of(step: Step) -> dict[str, Any]:
+    call, spec = step.call, step.spec
+    audited = spec is None or spec.audit
+    state: dict[str, Any] = {"id": call.id, "tool": call.name}
+    if spec:
+        state |= stated(
+            toolbox=spec.toolbox,
+            lane=spec.isolation,
+            version=spec.version,
+            release=spec.release,
+            alone=not spec.parallel,
+            references=step.references or None,
+        )
+    refusal = None
+    if step.refusal:
+        status, error = step.refusal
+        said = to_json({"error": error})
+        refusal = {"status": status, "result": said, "detail": said}
+    return stated(
+        index=step.index,
+        state=state,
+        arguments=to_json(call.arguments),
+        shown=to_json(step.shown) if step.shown != call.arguments else None,
+        detail=to_json(
+            stated(arguments=step.shown if audited else None, depends_on=step.needs or None)
+        ),
+        after=[{"index": i, "needs": True} for i in step.needs]
+        + [{"index": i} for i in step.after],
+        refusal=refusal,
+    )

@@ -1,0 +1,158 @@
+"""What the sync and the async link share: packing, unpacking, and what each failure means."""
+
+import json
+import logging
+import re
+import secrets
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any, cast
+
+import hiredis
+import redis
+
+from toolq.contract.errors import RedisUnavailable, ToolqError
+from toolq.settings import Settings
+from toolq.store.address import Address
+from toolq.store.keys import key
+from toolq.store.requests import Answer, Call, Watch, stated
+from toolq.store.scripts import scripts
+
+pack_command = cast(Callable[[tuple[Any, ...]], bytes], hiredis.pack_command)
+
+SWEEP_EVERY_S = 0.5
+RETRY_PAUSE_S = 0.05
+
+INFO_REPLICATION = pack_command(("INFO", "replication"))
+WAIT_FOR_REPLICA = pack_command(("WAIT", 1, 500))
+
+_PASSING = re.compile(r"BUSY|MASTERDOWN|NOREPLICAS|UNBLOCKED|MISCONF|.*read ?only", re.IGNORECASE)
+_HEALTHY_REPLICA = re.compile(rb"state=online,offset=\d+,lag=[012]\b")
+# A replica that vanishes may have become the primary, which Sentinel takes a moment to say.
+_REPLICA_MISSED_S = 5
+
+audit_log = logging.getLogger("toolq.audit")
+
+
+class Wire:
+    def __init__(self, settings: Settings, log_event: Callable[..., None] | None = None) -> None:
+        self.settings = settings
+        self.address = Address(settings.redis_url or "")
+        self._prefix = settings.prefix.encode()
+        self._log_event = log_event
+        self._probe_at = self._replica_until = self._sweep_at = 0.0
+
+    def pack(self, call: Call) -> bytes:
+        blobs: list[bytes] = []
+
+        def set_aside(blob: bytes) -> int:
+            blobs.append(blob)
+            return len(blobs)
+
+        named = call.input
+        if self._log_event or audit_log.isEnabledFor(logging.INFO):
+            named = {**named, "echo": True}
+        text = json.dumps(named, default=set_aside, ensure_ascii=False, check_circular=False)
+        sha = scripts()[call.script].sha
+        return pack_command(
+            (b"EVALSHA", sha, 0, self._prefix, text.encode(errors="replace"), *blobs)
+        )
+
+    def unpack(self, reply: Any) -> Answer:
+        if isinstance(reply, redis.OutOfMemoryError):
+            return Answer("full", [])
+        if isinstance(reply, redis.ResponseError):
+            raise ToolqError(f"Redis at {self.address.shown} refused a script: {reply}") from reply
+        verdict, values, events = reply
+        for event in events:
+            fields = json.loads(event)
+            (self._log_event or _host_logger().info)(fields.pop("kind"), **fields)
+        return Answer(verdict.decode(), values)
+
+    def watch_calls(self, watch: Watch, inbox: str, waiter: str) -> tuple[Call, Call]:
+        """The call that asks to be woken, and the one that reads afterwards."""
+        asking = stated(run_id=watch.run_id, after=watch.after, inbox=inbox, waiter=waiter)
+        read = watch.read
+        return (
+            Call("watch", asking, patience_s=read.patience_s),
+            Call(read.script, {**read.input, "waiter": waiter}, patience_s=read.patience_s),
+        )
+
+    def pop_inbox(self, inbox: str, block_s: float) -> bytes:
+        name = key(self.settings.prefix, "inbox", inbox)
+        return pack_command(
+            ("BLMPOP", f"{max(block_s, 0.001):.3f}", 1, name, "LEFT", "COUNT", 1000)
+        )
+
+    def sweep_is_due(self) -> bool:
+        if time.monotonic() < self._sweep_at:
+            return False
+        self._sweep_at = time.monotonic() + SWEEP_EVERY_S * 0.9
+        return True
+
+    def probe_is_due(self) -> bool:
+        return time.monotonic() >= self._probe_at
+
+    def note_replicas(self, info: Any) -> None:
+        self._probe_at = time.monotonic() + 1
+        if isinstance(info, bytes) and _HEALTHY_REPLICA.search(info):
+            self._replica_until = time.monotonic() + _REPLICA_MISSED_S
+
+    @property
+    def has_replica(self) -> bool:
+        return time.monotonic() < self._replica_until
+
+    def require_replica(self, acknowledged: Any, deadline: float) -> None:
+        """Has the command sent again, unless its sender is about to give up on what did land."""
+        if acknowledged == 0 and time.monotonic() + 1 < deadline:
+            raise redis.ConnectionError("no replica acknowledged the command")
+
+    def deadline(self, patience_s: float | None) -> float:
+        return time.monotonic() + (patience_s or self.settings.redis_timeout_s)
+
+    def give_up_or_return(self, error: Exception, deadline: float) -> None:
+        """Returns if the request is worth sending again."""
+        if isinstance(error, redis.AuthenticationError | redis.exceptions.AuthorizationError):
+            problem = "refused the credentials"
+        elif time.monotonic() + RETRY_PAUSE_S >= deadline:
+            problem = "did not answer in time"
+        else:
+            return
+        cause = str(error).rstrip(".") or type(error).__name__
+        raise RedisUnavailable(f"Redis at {self.address.shown} {problem}: {cause}.") from error
+
+
+def mint_id() -> str:
+    return secrets.token_hex(12)
+
+
+def load_scripts() -> list[bytes]:
+    return [pack_command(("SCRIPT", "LOAD", script.source)) for script in scripts().values()]
+
+
+def keep_or_raise(error: redis.ResponseError) -> redis.ResponseError:
+    """An error that is one command's own is returned; one that will pass is raised."""
+    if isinstance(error, redis.exceptions.NoScriptError):
+        raise error
+    if _PASSING.match(str(error)):
+        raise redis.ConnectionError(str(error)) from error
+    return error
+
+
+def plain(reply: Any) -> Any:
+    if isinstance(reply, redis.ResponseError):
+        raise ToolqError(f"Redis refused a command: {reply}") from reply
+    return reply
+
+
+@cache
+def _host_logger() -> Any:
+    """Through `logging`, so that the host decides whether these lines go anywhere."""
+    import structlog
+
+    return structlog.wrap_logger(
+        audit_log,
+        processors=[structlog.processors.JSONRenderer(ensure_ascii=False)],
+        wrapper_class=structlog.BoundLogger,
+    )
