@@ -1,0 +1,77 @@
+"""The decisions that the sync and the async orchestrator share."""
+
+from collections.abc import Collection
+from typing import Any
+
+from toolq import providers
+from toolq.client.submitting import StreamedSubmission, Submission, SubmitOptions, check_caller
+from toolq.contract.caller import Caller
+from toolq.contract.calls import Status
+from toolq.contract.errors import UsageError
+from toolq.contract.replies import Format
+from toolq.embedded.discovery import NO_REDIS, find_dev_url
+from toolq.settings import Settings
+from toolq.store import runs
+from toolq.store.catalog import CatalogReader
+from toolq.store.requests import Flow
+from toolq.store.runs import RunRef
+
+
+def locate(redis_url: str | None = None, settings: Settings | None = None) -> Settings:
+    """The settings, with the URL that was given, TOOLQ_REDIS_URL or this folder's `toolq dev`."""
+    settings = settings or Settings()
+    if not (url := redis_url or settings.redis_url or find_dev_url()):
+        raise UsageError(NO_REDIS)
+    return settings.model_copy(update={"redis_url": url})
+
+
+class OrchestratorFlows:
+    def __init__(self, redis_url: str | None, settings: Settings | None) -> None:
+        self.settings = locate(redis_url, settings)
+        self._catalogs = CatalogReader()
+
+    @property
+    def redis_url(self) -> str:
+        return self.settings.redis_url or ""
+
+    def instructions(self) -> str:
+        """For the system prompt of a model with native tool calling: how to use references."""
+        return providers.INSTRUCTIONS
+
+    def _tools(
+        self, caller: Caller | None, format: Format, groups: Collection[str] | None, strict: bool
+    ) -> Flow[Any]:
+        check_caller(caller)
+        wanted = {groups} if isinstance(groups, str) else groups
+        specs = (yield from self._catalogs.read()).visible_to(caller)
+        offered = [spec.definition for spec in specs if wanted is None or spec.group in wanted]
+        return providers.definitions(offered, format, strict=strict)
+
+    def _submission(self, options: SubmitOptions) -> Submission:
+        return Submission(self.settings, self._catalogs, options)
+
+    def _streamed(self, options: SubmitOptions) -> StreamedSubmission:
+        return StreamedSubmission(self.settings, self._catalogs, options)
+
+    def _find(self, run_id: str, caller: Caller | None) -> Flow[RunRef]:
+        check_caller(caller)
+        return runs.find(str(run_id), caller)
+
+    def _search(
+        self, caller: Caller | None, conversation_id: str | None, status: str | None, limit: int
+    ) -> Flow[list[RunRef]]:
+        check_caller(caller)
+        if status is not None and status not in tuple(Status):
+            raise UsageError(f"status must be one of {', '.join(Status)}; not {status!r}.")
+        return runs.search(
+            caller, conversation_id, Status(status) if status else None, _positive(limit)
+        )
+
+    def _settled(self, after: str | None, limit: int) -> Flow[list[RunRef]]:
+        return runs.settled(after, _positive(limit))
+
+
+def _positive(limit: int) -> int:
+    if not isinstance(limit, int) or not 0 < limit < 10**9:
+        raise UsageError(f"limit must be a whole number above 0, not {limit!r}.")
+    return limit

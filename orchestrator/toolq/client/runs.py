@@ -1,0 +1,174 @@
+"""Handles on a run. Any process can hold one, and the run goes on without it."""
+
+import math
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from toolq.client.results import RunResult, Told
+from toolq.contract.caller import check_secrets
+from toolq.contract.calls import CallResult
+from toolq.contract.errors import CallNotFound, UsageError
+from toolq.contract.events import Event
+from toolq.contract.limits import Limits
+from toolq.store import audit, runs
+from toolq.store.link import Link
+from toolq.store.requests import Flow
+from toolq.store.runs import RunRef
+from toolq.store.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from toolq.store.async_link import AsyncLink
+
+
+class _RunFlows:
+    def __init__(self, ref: RunRef, limits: Limits) -> None:
+        self.id = ref.id
+        self.trace_id = ref.trace_id
+        self.cursor = ref.cursor
+        """For a run from `settled()`: pass it as `after` to go on from there."""
+        self._limits = limits
+        self._told = Told()
+        self._revisions: dict[str, int] = {}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    def _result(self, reading: Flow[Snapshot]) -> Flow[RunResult]:
+        snapshot = yield from reading
+        self._revisions = {call.id: call.revision for call in snapshot.calls if call.revision}
+        result = RunResult(
+            run_id=self.id,
+            trace_id=self.trace_id,
+            done=snapshot.done,
+            calls=snapshot.calls,
+            text=snapshot.reply.text,
+        )
+        owed = snapshot.seen_open if self._told.open_ids is None else self._told.open_ids
+        result._source = (snapshot.reply, self._limits, owed, self._told)
+        return result
+
+    def _cancel(self, by: str | None) -> Flow[RunResult]:
+        yield from runs.cancel(self.id, _checked(by))
+        return (yield from self._result(runs.wait(self.id, None)))
+
+    def _approve(
+        self, call_id: str, by: str | None, secrets: Mapping[str, str] | None, revision: int | None
+    ) -> Flow[CallResult]:
+        check_secrets(secrets or {})
+        revision = revision or self._revisions.get(call_id, 1)
+        yield from runs.approve(self.id, call_id, _checked(by), revision, secrets)
+        return (yield from self._call(call_id))
+
+    def _reject(self, call_id: str, by: str | None, reason: str | None) -> Flow[CallResult]:
+        yield from runs.reject(self.id, call_id, _checked(by), reason)
+        return (yield from self._call(call_id))
+
+    def _call(self, call_id: str) -> Flow[CallResult]:
+        calls = (yield from runs.read(self.id)).calls
+        for call in calls:
+            if call.id == call_id:
+                return call
+        known = ", ".join(call.id for call in calls[:20]) or "none"
+        raise CallNotFound(f"Run {self.id} has no call {call_id!r}. Its calls: {known}.")
+
+
+def _checked(by: str | None) -> str | None:
+    if not isinstance(by, str | None):
+        raise UsageError(f"by must be a name for the audit log, not a {type(by).__name__}.")
+    return by
+
+
+def _deadline(timeout_s: float | None) -> float:
+    return math.inf if timeout_s is None else time.monotonic() + timeout_s
+
+
+class Run(_RunFlows):
+    def __init__(self, ref: RunRef, limits: Limits, link: Link) -> None:
+        super().__init__(ref, limits)
+        self._link = link
+
+    def wait(self, timeout_s: float | None = None) -> RunResult:
+        """Returns when all is settled, when only approvals hold it up, or at `timeout_s`.
+
+        The run goes on after a timeout. A Redis outage is waited out.
+        """
+        return self._link.run(self._result(runs.wait(self.id, timeout_s)))
+
+    def snapshot(self) -> RunResult:
+        """The run as it stands, for showing to people. For messages to a model, use `wait`."""
+        return self._link.run(self._result(runs.read(self.id)))
+
+    def events(self, *, after: int = 0, timeout_s: float | None = None) -> Iterator[Event]:
+        """The run's events, past and to come, until it has finished or `timeout_s` is up."""
+        deadline, ended = _deadline(timeout_s), False
+        while not ended:
+            events, ended = self._link.run(audit.of_run(self.id, after, deadline))
+            yield from events
+            after += len(events)
+
+    def cancel(self, *, by: str | None = None) -> RunResult:
+        """Stops every open call, and returns when they have stopped."""
+        return self._link.run(self._cancel(by))
+
+    def approve(
+        self,
+        call_id: str,
+        by: str | None = None,
+        *,
+        secrets: Mapping[str, str] | None = None,
+        revision: int | None = None,
+    ) -> CallResult:
+        """Lets a call that awaits approval run, once, however often this is repeated.
+
+        `secrets` replace the caller's. `revision` is that of the `CallResult` which the approver
+        saw: by default the last that this handle read, or else the first. If the arguments have
+        changed since, the call still awaits approval.
+        """
+        return self._link.run(self._approve(call_id, by, secrets, revision))
+
+    def reject(self, call_id: str, by: str | None = None, reason: str | None = None) -> CallResult:
+        """Refuses a call that awaits approval. The model reads `reason`."""
+        return self._link.run(self._reject(call_id, by, reason))
+
+
+class AsyncRun(_RunFlows):
+    """`Run`, awaited."""
+
+    def __init__(self, ref: RunRef, limits: Limits, link: Callable[[], "AsyncLink"]) -> None:
+        super().__init__(ref, limits)
+        self._link = link
+
+    async def wait(self, timeout_s: float | None = None) -> RunResult:
+        return await self._link().run(self._result(runs.wait(self.id, timeout_s)))
+
+    async def snapshot(self) -> RunResult:
+        return await self._link().run(self._result(runs.read(self.id)))
+
+    async def events(
+        self, *, after: int = 0, timeout_s: float | None = None
+    ) -> AsyncIterator[Event]:
+        deadline, ended = _deadline(timeout_s), False
+        while not ended:
+            events, ended = await self._link().run(audit.of_run(self.id, after, deadline))
+            for event in events:
+                yield event
+            after += len(events)
+
+    async def cancel(self, *, by: str | None = None) -> RunResult:
+        return await self._link().run(self._cancel(by))
+
+    async def approve(
+        self,
+        call_id: str,
+        by: str | None = None,
+        *,
+        secrets: Mapping[str, str] | None = None,
+        revision: int | None = None,
+    ) -> CallResult:
+        return await self._link().run(self._approve(call_id, by, secrets, revision))
+
+    async def reject(
+        self, call_id: str, by: str | None = None, reason: str | None = None
+    ) -> CallResult:
+        return await self._link().run(self._reject(call_id, by, reason))

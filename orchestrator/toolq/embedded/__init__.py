@@ -1,0 +1,1 @@
+"""A private Redis and its workers, for development, scripts and tests."""
