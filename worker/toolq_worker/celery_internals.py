@@ -1,0 +1,256 @@
+"""Everything that leans on private API of Celery or kombu, which are pinned for its sake."""
+
+import json
+import time
+from queue import Empty
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import redis
+import structlog
+from celery import Task
+from celery.concurrency.base import BasePool
+from celery.worker import WorkController, consumer, state
+from celery.worker.control import control_command, ok
+from kombu.transport import redis as kombu_redis
+
+from toolq.contract.calls import Status
+from toolq.store.address import Address
+from toolq.store.doorbell import TASK_NAME, Doorbell, call_of_task
+
+if TYPE_CHECKING:
+    from toolq_worker.executor import Executor
+    from toolq_worker.observer import Note
+
+log = structlog.get_logger()
+
+# Async calls that one pop may take along. Each call for a process is popped by itself, so that
+# work which needs a core spreads over the workers.
+_EXTRA_A_POP = 31
+_SEND_EVENTS_EVERY_S = 0.25
+
+
+class Channel(kombu_redis.Channel):  # type: ignore[misc]
+    """Connects as toolq does and, in a worker, pops only what can start now."""
+
+    address: ClassVar[Address]
+    executor: ClassVar["Executor | None"] = None
+
+    _taking_extra: str | None = None
+    _options: dict[str, Any] | None = None
+
+    def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
+        self._options = self.address.locate()
+        self.connection_class = self._options["connection_class"]
+        ours = {name: v for name, v in self._options.items() if name != "connection_class"}
+        params: dict[str, Any] = super()._connparams(asynchronous) | ours
+        if "path" in params:
+            for tcp_only in ("host", "port", "socket_keepalive", "socket_keepalive_options"):
+                del params[tcp_only]
+        return params
+
+    def basic_consume(self, queue: str, no_ack: bool, *args: Any, **kwargs: Any) -> Any:
+        # Leases take the place of acknowledgements.
+        return super().basic_consume(queue, no_ack or queue.startswith("queue:"), *args, **kwargs)
+
+    def _brpop_start(self, timeout: float | None = None) -> None:
+        if not self._serves_doorbells():
+            super()._brpop_start(timeout)
+            return
+        assert self.executor
+        if self.address.options is not self._options:
+            raise redis.ConnectionError("Sentinel has named another primary")
+        free, prefix = self.executor.slots.offer(), self.global_keyprefix
+        queues = {
+            q.rpartition(":")[2]: q for q in self._queue_cycle.consume(len(self.active_queues))
+        }
+        keys = [prefix + queue for lane, queue in queues.items() if lane in free]
+        # The worker pushes to its own inbox to end this pop, when another lane has room again.
+        commands: list[tuple[Any, ...]] = [
+            ("BRPOP", f"{prefix}inbox:{self.executor.name}", *keys, 1)
+        ]
+        extra = min(free.get("loop", 0) - 1, _EXTRA_A_POP)
+        self._taking_extra = queues.get("loop") if extra > 0 else None
+        if self._taking_extra:
+            # Redis runs this once the pop is answered, and after every other idle worker's is.
+            commands.append(("RPOP", prefix + self._taking_extra, extra))
+        connection = self._in_poll = self.client.connection
+        self._brpop_sent_at = time.monotonic()
+        connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+
+    def _brpop_read(self, **options: Any) -> bool:
+        if not self._serves_doorbells():
+            return bool(super()._brpop_read(**options))
+        assert self.executor
+        connection = self.client.connection
+        try:
+            popped = connection.read_response()
+            extra = connection.read_response() if self._taking_extra else None
+            if popped and popped[1]:
+                queue = popped[0].decode().removeprefix(self.global_keyprefix)
+                self._queue_cycle.rotate(queue)
+                self._hand_over(popped[1], queue)
+            for message in extra or ():
+                self._hand_over(message, self._taking_extra or "")
+        except BaseException:
+            connection.disconnect()
+            raise
+        finally:
+            self._in_poll = None
+            self.executor.slots.popping = False
+        if not popped:
+            raise Empty
+        return True
+
+    def _hand_over(self, message: bytes, queue: str) -> None:
+        try:
+            self.connection._deliver(json.loads(message), queue)
+        except (ValueError, KeyError, TypeError):
+            log.warning("message_unreadable", queue=queue)
+
+    def _serves_doorbells(self) -> bool:
+        return self.executor is not None and not self.active_fanout_queues
+
+    def close(self) -> None:
+        # kombu would wait here for the pop's reply, which a broken connection never brings.
+        if self._in_poll:
+            self.client.connection.disconnect()
+            self._in_poll = None
+        super().close()
+
+
+class Transport(kombu_redis.Transport):  # type: ignore[misc]
+    Channel = Channel
+
+
+class Consumer(consumer.Consumer):  # type: ignore[misc]
+    def ensure_connected(self, connection: Any) -> Any:
+        """Celery's own pauses between tries grow to half a minute."""
+        connection.ensure_connection(
+            interval_start=0.1, interval_step=0.1, interval_max=0.5, callback=state.maybe_shutdown
+        )
+        self.first_connection_attempt = False
+        return connection
+
+
+class CallTask(Task):  # type: ignore[misc]
+    name = TASK_NAME
+
+    def run(self) -> None:
+        raise NotImplementedError(
+            "Calls run on toolq's pool: start the worker with `toolq worker`."
+        )
+
+    def start_strategy(self, app: Any, consumer: Any, **kwargs: Any) -> Any:
+        """A doorbell has no ETA, arguments or result, so it skips Celery's Request for the pool."""
+
+        def on_message(message: Any, *_: Any) -> None:
+            doorbell = Doorbell.from_message(message.headers, message.delivery_info["routing_key"])
+            consumer.pool.on_apply(doorbell)
+
+        return on_message
+
+
+class _Row:
+    """A running call, as `celery inspect active` shows it."""
+
+    def __init__(self, note: "Note", hostname: str) -> None:
+        self.id, self.name = note.doorbell.task_id, note.doorbell.tool
+        self.kwargs = {"trace_id": note.doorbell.trace_id}
+        self._rest = {
+            "type": TASK_NAME,
+            "hostname": hostname,
+            "time_start": note.at,
+            "acknowledged": True,
+        }
+
+    def info(self, safe: bool = False) -> dict[str, Any]:
+        return {"id": self.id, "name": self.name, "args": [], "kwargs": self.kwargs, **self._rest}
+
+
+class Pool(BasePool):  # type: ignore[misc]
+    """Hands doorbells to the executor, and turns its notes into Celery's task events."""
+
+    executor: "Executor"
+    controller: Any
+
+    def on_apply(self, doorbell: Doorbell) -> None:
+        self.executor.answer(doorbell)
+
+    def register_with_event_loop(self, hub: Any) -> None:
+        hub.call_repeatedly(_SEND_EVENTS_EVERY_S, self.send_events)
+
+    def send_events(self) -> None:
+        notes, dispatcher = self.executor.observer.notes, self.controller.consumer.event_dispatcher
+        while notes and dispatcher:
+            self._send(notes.popleft(), dispatcher)
+        if dispatcher:
+            dispatcher.flush()
+
+    def _send(self, note: "Note", dispatcher: Any) -> None:
+        task = {"uuid": note.doorbell.task_id, "timestamp": note.at}
+        if note.status is None:
+            row = _Row(note, dispatcher.hostname)
+            state.task_accepted(row)
+            dispatcher.send(
+                "task-received", name=row.name, args="()", kwargs=repr(row.kwargs), **task
+            )
+            dispatcher.send("task-started", **task)
+            return
+        if known := state.requests.get(note.doorbell.task_id):
+            state.task_ready(known)
+        if note.status is Status.SUCCESS:
+            dispatcher.send("task-succeeded", result=note.status, runtime=note.runtime_s, **task)
+        elif note.status is Status.CANCELLED:
+            dispatcher.send("task-revoked", terminated=True, runtime=note.runtime_s, **task)
+        else:
+            dispatcher.send("task-failed", exception=note.status, runtime=note.runtime_s, **task)
+
+    def _get_info(self) -> dict[str, Any]:
+        slots = self.executor.slots
+        return {**super()._get_info(), "slots": slots.capacity, "slots-in-use": dict(slots.used)}
+
+
+def _register_control_commands() -> None:
+    """Celery's own would only flag the id, and leave the call to be rung again."""
+
+    @control_command(variadic="task_id", signature="[id1 [id2 [... [idN]]]]")  # type: ignore[untyped-decorator]
+    def revoke(panel: Any, task_id: str | list[str], **_: Any) -> Any:
+        task_ids = [task_id] if isinstance(task_id, str) else task_id
+        for call in filter(None, map(call_of_task, task_ids)):
+            panel.consumer.pool.executor.revoke(*call)
+        return ok(f"cancelling {', '.join(task_ids)}")
+
+    @control_command(variadic="task_id", args=[("signal", str)])  # type: ignore[untyped-decorator]
+    def terminate(panel: Any, task_id: str | list[str], **_: Any) -> Any:
+        return revoke(panel, task_id)
+
+    @control_command()  # type: ignore[untyped-decorator]
+    def shutdown(panel: Any, **_: Any) -> Any:
+        panel.consumer.pool.executor.shut_down()
+        return ok("draining")
+
+
+def run_worker(app: Any, executor: "Executor", on_ready: Any) -> int:
+    """Runs Celery on this thread until the executor has stopped. Returns Celery's exit code."""
+    _register_control_commands()
+    Channel.executor = executor
+    controller = WorkController(
+        app=app,
+        hostname=executor.name,
+        pool_cls=Pool,
+        consumer_cls=Consumer,
+        concurrency=sum(executor.slots.capacity.values()),
+        without_mingle=True,
+        without_gossip=True,
+        ready_callback=lambda _: on_ready(),
+    )
+    pool = controller.pool
+    pool.executor, pool.controller = executor, controller
+
+    def stop() -> None:
+        state.should_stop = 0
+        controller.hub.call_soon(pool.send_events)
+
+    executor.on_stopped = stop
+    controller.start()
+    return int(controller.exitcode or 0)

@@ -1,0 +1,1 @@
+"""What happens beside the tool, on its event loop or in its process. It never talks to Redis."""

@@ -1,0 +1,63 @@
+"""What a delivery and its runner say to each other."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolq.contract.calls import Status
+from toolq.store.deliveries import Job
+
+
+@dataclass(slots=True)
+class Order:
+    """Times are `time.monotonic()`, which all processes of a machine share."""
+
+    deadline: float
+    job: Job | None = None
+    """Starts on a new call, by validating its arguments."""
+    attempt: int = 0
+    """Calls the tool, as this attempt."""
+    start_by: float = 0
+    """The end of the lease, as last confirmed: past it, the call may be another worker's."""
+    fallback: bool = False
+
+
+@dataclass(slots=True)
+class Prepared:
+    """A call's validated arguments, in the forms that the gates and the audit log need."""
+
+    shown: dict[str, Any]
+    changed: bool
+    """Whether `shown` differs from what the model wrote."""
+    validation_ms: float = 0
+    digest: str = ""
+    dedupe_digest: str = ""
+    pinned: bytes | None = None
+    """Set if the call needs approval."""
+    inherited: list[str] = field(default_factory=list)
+    sticky: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Progress:
+    message: str
+    fraction: float | None
+
+
+@dataclass(slots=True)
+class Outcome:
+    status: Status
+    error: str | None = None
+    reason: str | None = None
+    """Stands for `error`: a key of `advice.REASONS`."""
+    result: bytes | None = None
+    private: bytes | None = None
+    """The secret part of the result, for dependents."""
+    summary: str | None = None
+    fault: bool = False
+    """The tool failed, as opposed to refusing: the breaker counts it."""
+    retryable: bool = False
+    retry_after_s: float = 0
+    may_have_happened: bool = False
+    unknown: bool = False
+    or_last_cached: bool = False
+    """Answer from the cache instead, however stale, if it has anything."""

@@ -1,0 +1,77 @@
+"""The worker's log: structlog, JSON unless on a terminal, with each call's secrets masked."""
+
+import json
+import logging
+import re
+import sys
+from contextvars import ContextVar
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+from toolq.contract.secrets import Secrets
+from toolq.store.deliveries import Job
+
+current_call: ContextVar[tuple[Job, Secrets] | None] = ContextVar("current_call", default=None)
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def configure(level: str) -> None:
+    """The worker owns its process, so this also takes over `logging`, which tools may use."""
+    number = logging.getLevelNamesMapping()[level.upper()]
+    shared: list[Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+        _identify_and_mask,
+    ]
+    if sys.stderr.isatty():
+        plain_traceback = structlog.dev.plain_traceback
+        shared += [_defuse, structlog.dev.ConsoleRenderer(exception_formatter=plain_traceback)]
+    else:
+        shared += [_render_json]
+    structlog.configure(
+        processors=shared,
+        wrapper_class=structlog.make_filtering_bound_logger(number),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    strip = structlog.stdlib.ProcessorFormatter.remove_processors_meta
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            processors=[structlog.stdlib.add_logger_name, strip, *shared]
+        )
+    )
+    logging.basicConfig(level=number, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for chatty in ("celery", "kombu"):
+        logging.getLogger(chatty).setLevel(max(number, logging.WARNING))
+
+
+def _identify_and_mask(_: Any, __: str, event: EventDict) -> EventDict:
+    if (call := current_call.get()) is None:
+        return event
+    job, secrets = call
+    # As data first, so that a secret inside any object's repr is found.
+    data = json.loads(json.dumps(event, default=repr, skipkeys=True))
+    ids = {"trace_id": job.trace_id, "run_id": job.ref.partition(".")[0], "call_id": job.call_id}
+    masked: EventDict = secrets.scrub(secrets.mask_named(data))
+    return {**masked, **ids, "tool": job.tool}
+
+
+def _defuse(_: Any, __: str, event: EventDict) -> EventDict:
+    """Keeps a model's or a tool's text from driving the terminal."""
+    return {
+        name: _CONTROL.sub(lambda m: repr(m[0])[1:-1], value) if isinstance(value, str) else value
+        for name, value in event.items()
+    }
+
+
+_encode = json.JSONEncoder(default=repr, ensure_ascii=False).encode
+
+
+def _render_json(_: Any, __: str, event: EventDict) -> str:
+    return _encode(event)

@@ -1,0 +1,1 @@
+"""The two places where a tool can run, behind one interface."""

@@ -1,0 +1,32 @@
+"""Messages between a worker and its own child processes, over a private socket."""
+
+import pickle
+import struct
+from typing import Any, BinaryIO
+
+_LENGTH = struct.Struct("!I")
+
+
+def frame(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return _LENGTH.pack(len(body)) + body
+
+
+def read_frame(stream: BinaryIO) -> Any:
+    """Blocks. Raises EOFError when the other side has closed."""
+    header = stream.read(_LENGTH.size)
+    if len(header) < _LENGTH.size:
+        raise EOFError
+    return pickle.loads(stream.read(_LENGTH.unpack(header)[0]))
+
+
+def take_frames(buffer: bytearray) -> list[Any]:
+    """Removes and returns the whole messages at the start of `buffer`."""
+    messages = []
+    while len(buffer) >= _LENGTH.size:
+        end = _LENGTH.size + _LENGTH.unpack_from(buffer)[0]
+        if len(buffer) < end:
+            break
+        messages.append(pickle.loads(buffer[_LENGTH.size : end]))
+        del buffer[:end]
+    return messages
