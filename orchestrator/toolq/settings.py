@@ -40,6 +40,8 @@ class Settings(BaseSettings):
     lease_s: float = Field(10, ge=1, le=3600)
     grace_s: float | None = Field(None, ge=0)
     stuck_loop_s: float = Field(30, ge=1)
+    health_host: str = "127.0.0.1"
+    health_port: int | None = Field(None, gt=0, lt=65536)
     log_level: Literal["debug", "info", "warning", "error", "critical"] = "info"
 
     def __init__(self, **values: Any) -> None:

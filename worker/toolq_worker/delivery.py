@@ -18,6 +18,7 @@ from toolq.store.deliveries import Job
 from toolq.store.doorbell import Doorbell
 from toolq.store.requests import Flow
 from toolq.store.wire import mint_id
+from toolq.telemetry.spans import CallSpan
 from toolq_worker import terms
 from toolq_worker.execution.messages import Order, Outcome, Prepared, Progress
 from toolq_worker.history import History
@@ -47,6 +48,7 @@ class Delivery:
         self.lease_until = 0.0
         """Zero until the claim has been answered."""
         self._runner: Runner | None = None
+        self._span: CallSpan | None = None
         self._scope: asyncio.Timeout | None = None
         self._stop: str | None = None
         self._history = History()
@@ -80,6 +82,7 @@ class Delivery:
             await self._link.run(deliveries.give_back(self.ref, self.token, started=self._started))
         if outcome or self._history.began_at:
             status = outcome.status if outcome else Status.WORKER_LOST
+            (self._span or self._start_span()).end(status)
             self._executor.observer.ended(self.doorbell, status, self._history.began_at)
 
     async def _claim_and_perform(self) -> Outcome | None:
@@ -173,6 +176,7 @@ class Delivery:
 
         self._history.began_at = time.monotonic()
         self._executor.observer.started(self.doorbell)
+        self._span = self._start_span()
         first = self._history.attempts
         outcome = await self._attempt()
         if not outcome.retryable:
@@ -197,6 +201,7 @@ class Delivery:
                 job=None if self._history.prepared else self._job,
                 attempt=self._history.attempts,
                 start_by=self.lease_until,
+                traceparent=self._span and self._span.traceparent,
             )
             self._attempt_in_flight = False
             if outcome is None or self._history.prepared is None:
@@ -238,6 +243,10 @@ class Delivery:
         if answer is None or answer.status is not Status.SUCCESS:
             return failure
         return replace(answer, status=Status.FALLBACK, fault=failure.fault, may_have_happened=False)
+
+    def _start_span(self) -> CallSpan:
+        job = self._job
+        return CallSpan(job.traceparent, job.tool, job.call_id, job.conversation_id)
 
     def _report(self, kind: EventKind, attempt: int | None = None, **detail: Any) -> None:
         self._reports += 1

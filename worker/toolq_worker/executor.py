@@ -2,6 +2,7 @@
 
 import asyncio
 import faulthandler
+import math
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -33,7 +34,13 @@ log = structlog.get_logger()
 _RENEWALS_A_LEASE = 4
 _WATCH_EVERY_S = 0.25
 _LAST_WORDS_S = 3
+_SILENCE_S = 3
 _REASON_OF_ORDER = {"cancel": "cancelled", "lost": "lost", "timeout": "lost"}
+
+
+def _log_event(event: dict[str, Any]) -> None:
+    fields = dict(event)
+    log.info(fields.pop("kind"), **fields)
 
 
 class Executor:
@@ -46,9 +53,7 @@ class Executor:
             name,
             settings.lease_s,
         )
-        self.wire = Wire(
-            settings, log_event=log.info if settings.log_level in ("debug", "info") else None
-        )
+        self.wire = Wire(settings, _log_event if settings.log_level in ("debug", "info") else None)
         self.link = AsyncLink(self.wire)
         self.slots = Slots(loop=settings.concurrency, process=settings.processes)
         self.observer = Observer()
@@ -67,7 +72,20 @@ class Executor:
         self._deliveries: dict[str, Delivery] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._draining = False
+        self._swept_at, self._watched_at = -math.inf, math.inf
         self._loop = asyncio.new_event_loop()
+
+    @property
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._watched_at < self.settings.stuck_loop_s
+
+    @property
+    def hears_redis(self) -> bool:
+        return time.monotonic() - self._swept_at < _SILENCE_S
+
+    @property
+    def is_ready(self) -> bool:
+        return self.hears_redis and not self._draining
 
     def start(self) -> None:
         """Returns once the tools can run and are in the catalog."""
@@ -199,11 +217,13 @@ class Executor:
 
     async def _sweep(self) -> float:
         next_due_s, dropped = await self.link.run(deliveries.sweep())
+        self._swept_at = time.monotonic()
         if dropped:
             log.warning("history_dropped", runs=dropped, cause="Redis is near its maxmemory")
         return min(next_due_s + 0.002, SWEEP_EVERY_S)
 
     async def _watch_tool_loop(self) -> float:
+        self._watched_at = time.monotonic()
         # For C code that holds the interpreter lock, and so stops this loop too.
         faulthandler.dump_traceback_later(self.settings.stuck_loop_s + 1, exit=True)
         blocked_s, tool = self._tool_loop.blocked_s, self._tool_loop.current_tool

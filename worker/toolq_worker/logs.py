@@ -47,7 +47,8 @@ def configure(level: str) -> None:
     )
     logging.basicConfig(level=number, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for chatty in ("celery", "kombu"):
+    # The executor logs audit events itself, by a shorter way than `logging`.
+    for chatty in ("celery", "kombu", "toolq.audit"):
         logging.getLogger(chatty).setLevel(max(number, logging.WARNING))
 
 

@@ -15,6 +15,7 @@ import structlog
 from toolq.contract.toolbox import Toolbox
 from toolq.settings import Settings
 from toolq.store.keys import LANES, queue_name
+from toolq.telemetry import spans
 from toolq_worker import logs
 from toolq_worker.executor import Executor
 from toolq_worker.runners import child
@@ -34,6 +35,10 @@ def serve(toolbox: Toolbox, settings: Settings, on_ready: Callable[[], None]) ->
 
     name = f"{toolbox.name}-{secrets.token_hex(3)}@{socket.gethostname()}"
     executor = Executor(toolbox, settings, name, server)
+    if settings.health_port:
+        from toolq_worker.health import serve_health
+
+        serve_health(executor)
     executor.start()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: executor.shut_down())
@@ -62,6 +67,7 @@ def serve(toolbox: Toolbox, settings: Settings, on_ready: Callable[[], None]) ->
 
 def _exit(code: int) -> NoReturn:
     """A thread that an async tool left behind must not keep the worker alive."""
+    spans.flush()
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(code)

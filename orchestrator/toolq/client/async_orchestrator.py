@@ -17,16 +17,22 @@ from toolq.contract.replies import Format
 from toolq.settings import Settings
 from toolq.store import audit, conversations, fleet
 from toolq.store.async_link import AsyncLink
+from toolq.store.requests import Flow, T
 from toolq.store.runs import RunRef
-from toolq.store.wire import Wire
+from toolq.store.wire import Listener
 
 
 class AsyncOrchestrator(OrchestratorFlows):
     """`Orchestrator`, awaited. On each event loop, all its runs share two connections."""
 
-    def __init__(self, redis_url: str | None = None, *, settings: Settings | None = None) -> None:
-        super().__init__(redis_url, settings)
-        self._wire = Wire(self.settings)
+    def __init__(
+        self,
+        redis_url: str | None = None,
+        *,
+        settings: Settings | None = None,
+        on_event: Listener | None = None,
+    ) -> None:
+        super().__init__(redis_url, settings, on_event)
         self._links: dict[tuple[int, asyncio.AbstractEventLoop], AsyncLink] = {}
 
     async def tools(
@@ -37,39 +43,39 @@ class AsyncOrchestrator(OrchestratorFlows):
         groups: Collection[str] | None = None,
         strict: bool = False,
     ) -> Any:
-        return await self._link().run(self._tools(caller, format, groups, strict))
+        return await self.perform(self._tools(caller, format, groups, strict))
 
     async def catalog(self) -> Catalog:
-        return await self._link().run(self._catalogs.read())
+        return await self.perform(self._catalogs.read())
 
     async def submit(self, reply: object, **options: Unpack[SubmitOptions]) -> AsyncRun:
-        return self._run(await self._link().run(self._submission(options).of_reply(reply)))
+        return self.run_of(await self.perform(self._submission(options).of_reply(reply)))
 
     async def submit_plan(
         self, steps: Sequence[Mapping[str, Any]], **options: Unpack[SubmitOptions]
     ) -> AsyncRun:
-        return self._run(await self._link().run(self._submission(options).of_plan(steps)))
+        return self.run_of(await self.perform(self._submission(options).of_plan(steps)))
 
     async def submit_stream(
         self, chunks: AsyncIterable[object] | Iterable[object], **options: Unpack[SubmitOptions]
     ) -> AsyncRun:
-        submission, link = self._streamed(options), self._link()
-        await link.run(submission.open())
+        submission = self.streamed(options)
+        await self.perform(submission.open())
         try:
             if isinstance(chunks, AsyncIterable):
                 async for chunk in chunks:
-                    await link.run(submission.feed(chunk))
+                    await self.perform(submission.feed(chunk))
             else:
                 for chunk in chunks:
-                    await link.run(submission.feed(chunk))
+                    await self.perform(submission.feed(chunk))
         except BaseException:
             with suppress(ToolqError):
-                await link.run(submission.abandon())
+                await self.perform(submission.abandon())
             raise
-        return self._run(await link.run(submission.finish()))
+        return self.run_of(await self.perform(submission.finish()))
 
     async def get_run(self, run_id: str, *, caller: Caller | None = None) -> AsyncRun:
-        return self._run(await self._link().run(self._find(run_id, caller)))
+        return self.run_of(await self.perform(self._find(run_id, caller)))
 
     async def runs(
         self,
@@ -79,14 +85,14 @@ class AsyncOrchestrator(OrchestratorFlows):
         status: str | None = None,
         limit: int = 100,
     ) -> list[AsyncRun]:
-        found = await self._link().run(self._search(caller, conversation_id, status, limit))
-        return [self._run(ref) for ref in found]
+        found = await self.perform(self._search(caller, conversation_id, status, limit))
+        return [self.run_of(ref) for ref in found]
 
     async def settled(self, *, after: str | None = None, limit: int = 100) -> list[AsyncRun]:
-        return [self._run(ref) for ref in await self._link().run(self._settled(after, limit))]
+        return [self.run_of(ref) for ref in await self.perform(self._settled(after, limit))]
 
     async def trace(self, trace_id: str) -> list[Event]:
-        return await self._link().run(audit.of_trace(trace_id))
+        return await self.perform(audit.of_trace(trace_id))
 
     async def preferences(
         self,
@@ -96,10 +102,10 @@ class AsyncOrchestrator(OrchestratorFlows):
         caller: Caller | None = None,
     ) -> dict[str, Any]:
         flow = conversations.preferences(self.settings, conversation_id, caller, changes or {})
-        return await self._link().run(flow)
+        return await self.perform(flow)
 
     async def stats(self, *, hours: int = 24) -> fleet.Stats:
-        return await self._link().run(fleet.stats(hours))
+        return await self.perform(fleet.stats(hours))
 
     async def close(self) -> None:
         """Closes the current loop's connections."""
@@ -121,5 +127,9 @@ class AsyncOrchestrator(OrchestratorFlows):
             self._links[here] = AsyncLink(self._wire)
         return self._links[here]
 
-    def _run(self, ref: RunRef) -> AsyncRun:
+    async def perform(self, flow: Flow[T]) -> T:
+        """For toolq's own modules: runs one of the store's flows."""
+        return await self._link().run(flow)
+
+    def run_of(self, ref: RunRef) -> AsyncRun:
         return AsyncRun(ref, self.settings.limits, self._link)

@@ -15,6 +15,7 @@ from toolq.store import runs
 from toolq.store.catalog import CatalogReader
 from toolq.store.requests import Flow
 from toolq.store.runs import RunRef
+from toolq.store.wire import Listener, Wire
 
 
 def locate(redis_url: str | None = None, settings: Settings | None = None) -> Settings:
@@ -26,8 +27,11 @@ def locate(redis_url: str | None = None, settings: Settings | None = None) -> Se
 
 
 class OrchestratorFlows:
-    def __init__(self, redis_url: str | None, settings: Settings | None) -> None:
+    def __init__(
+        self, redis_url: str | None, settings: Settings | None, on_event: Listener | None
+    ) -> None:
         self.settings = locate(redis_url, settings)
+        self._wire = Wire(self.settings, on_event)
         self._catalogs = CatalogReader()
 
     @property
@@ -50,7 +54,8 @@ class OrchestratorFlows:
     def _submission(self, options: SubmitOptions) -> Submission:
         return Submission(self.settings, self._catalogs, options)
 
-    def _streamed(self, options: SubmitOptions) -> StreamedSubmission:
+    def streamed(self, options: SubmitOptions) -> StreamedSubmission:
+        """For toolq's own modules: what `submit_stream` feeds."""
         return StreamedSubmission(self.settings, self._catalogs, options)
 
     def _find(self, run_id: str, caller: Caller | None) -> Flow[RunRef]:

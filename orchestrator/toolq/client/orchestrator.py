@@ -15,19 +15,28 @@ from toolq.contract.replies import Format
 from toolq.settings import Settings
 from toolq.store import audit, conversations, fleet
 from toolq.store.link import Link
+from toolq.store.requests import Flow, T
 from toolq.store.runs import RunRef
+from toolq.store.wire import Listener
 
 
 class Orchestrator(OrchestratorFlows):
     """Hands a model's calls to the workers. It needs Redis, and none of the tools' code.
 
     Make one and keep it: it is thread-safe and fork-safe, and connects when first used. With no
-    URL it takes TOOLQ_REDIS_URL, or else the `toolq dev` of the current folder.
+    URL it takes TOOLQ_REDIS_URL, or else the `toolq dev` of the current folder. `on_event` is given,
+    as a dict, each audit event that this process writes.
     """
 
-    def __init__(self, redis_url: str | None = None, *, settings: Settings | None = None) -> None:
-        super().__init__(redis_url, settings)
-        self._link = Link(self.settings)
+    def __init__(
+        self,
+        redis_url: str | None = None,
+        *,
+        settings: Settings | None = None,
+        on_event: Listener | None = None,
+    ) -> None:
+        super().__init__(redis_url, settings, on_event)
+        self._link = Link(self._wire)
 
     def tools(
         self,
@@ -38,41 +47,41 @@ class Orchestrator(OrchestratorFlows):
         strict: bool = False,
     ) -> Any:
         """The definitions that this caller may use; for "text", a system prompt."""
-        return self._link.run(self._tools(caller, format, groups, strict))
+        return self.perform(self._tools(caller, format, groups, strict))
 
     def catalog(self) -> Catalog:
         """Every published contract: the same object, until a worker publishes a change."""
-        return self._link.run(self._catalogs.read())
+        return self.perform(self._catalogs.read())
 
     def submit(self, reply: object, **options: Unpack[SubmitOptions]) -> Run:
         """Starts the calls in a model's reply: an SDK object, a dict or text."""
-        return self._run(self._link.run(self._submission(options).of_reply(reply)))
+        return self.run_of(self.perform(self._submission(options).of_reply(reply)))
 
     def submit_plan(
         self, steps: Sequence[Mapping[str, Any]], **options: Unpack[SubmitOptions]
     ) -> Run:
         """Starts calls that a program wrote: `{"tool", "args", "depends_on"}` for each."""
-        return self._run(self._link.run(self._submission(options).of_plan(steps)))
+        return self.run_of(self.perform(self._submission(options).of_plan(steps)))
 
     def submit_stream(self, chunks: Iterable[object], **options: Unpack[SubmitOptions]) -> Run:
         """Reads a reply to its end, starting each read as soon as its call is complete.
 
         If the stream ends early no write runs. If it raises, so does this, and nothing is left.
         """
-        submission = self._streamed(options)
-        self._link.run(submission.open())
+        submission = self.streamed(options)
+        self.perform(submission.open())
         try:
             for chunk in chunks:
-                self._link.run(submission.feed(chunk))
+                self.perform(submission.feed(chunk))
         except BaseException:
             with suppress(ToolqError):
-                self._link.run(submission.abandon())
+                self.perform(submission.abandon())
             raise
-        return self._run(self._link.run(submission.finish()))
+        return self.run_of(self.perform(submission.finish()))
 
     def get_run(self, run_id: str, *, caller: Caller | None = None) -> Run:
         """Given a caller, another's run is `RunNotFound`, as an expired one is."""
-        return self._run(self._link.run(self._find(run_id, caller)))
+        return self.run_of(self.perform(self._find(run_id, caller)))
 
     def runs(
         self,
@@ -83,16 +92,16 @@ class Orchestrator(OrchestratorFlows):
         limit: int = 100,
     ) -> list[Run]:
         """Newest first. `status` keeps the runs that have a call in that status."""
-        found = self._link.run(self._search(caller, conversation_id, status, limit))
-        return [self._run(ref) for ref in found]
+        found = self.perform(self._search(caller, conversation_id, status, limit))
+        return [self.run_of(ref) for ref in found]
 
     def settled(self, *, after: str | None = None, limit: int = 100) -> list[Run]:
         """Runs in the order that they finished. Keep the last one's `cursor` for `after`."""
-        return [self._run(ref) for ref in self._link.run(self._settled(after, limit))]
+        return [self.run_of(ref) for ref in self.perform(self._settled(after, limit))]
 
     def trace(self, trace_id: str) -> list[Event]:
         """Every event under that id, oldest first; none if it is unknown or has expired."""
-        return self._link.run(audit.of_trace(trace_id))
+        return self.perform(audit.of_trace(trace_id))
 
     def preferences(
         self,
@@ -103,11 +112,11 @@ class Orchestrator(OrchestratorFlows):
     ) -> dict[str, Any]:
         """The values that fill omitted `sticky` arguments, after `changes`. None removes one."""
         flow = conversations.preferences(self.settings, conversation_id, caller, changes or {})
-        return self._link.run(flow)
+        return self.perform(flow)
 
     def stats(self, *, hours: int = 24) -> fleet.Stats:
         """How each tool did in the last `hours`, and the workers and queues as they stand."""
-        return self._link.run(fleet.stats(hours))
+        return self.perform(fleet.stats(hours))
 
     def close(self) -> None:
         self._link.close()
@@ -118,5 +127,9 @@ class Orchestrator(OrchestratorFlows):
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def _run(self, ref: RunRef) -> Run:
+    def perform(self, flow: Flow[T]) -> T:
+        """For toolq's own modules: runs one of the store's flows."""
+        return self._link.run(flow)
+
+    def run_of(self, ref: RunRef) -> Run:
         return Run(ref, self.settings.limits, self._link)

@@ -24,6 +24,7 @@ from toolq.store.requests import Answer, Call, Flow, ms, stated
 from toolq.store.runs import RunRef
 from toolq.store.submissions import MINTED_KEY_PREFIX, Origin
 from toolq.store.wire import mint_id
+from toolq.telemetry import spans
 
 _LONGEST_ID = 1024
 
@@ -32,7 +33,9 @@ class SubmitOptions(TypedDict, total=False):
     caller: Caller | None
     conversation_id: str | None
     trace_id: str | None
-    """Any string. One is minted, in W3C form, if none is given."""
+    """Any string. By default the parent span's, or a new one in W3C form."""
+    traceparent: str | None
+    """The W3C parent of the calls' spans: by default, OpenTelemetry's current span."""
     idempotency_key: str | None
     """Submitting again with it, as the same caller, returns the same run."""
     start_within_s: float
@@ -49,6 +52,7 @@ def read_options(
     caller: Caller | None = None,
     conversation_id: str | None = None,
     trace_id: str | None = None,
+    traceparent: str | None = None,
     idempotency_key: str | None = None,
     start_within_s: float = 60,
     on_error: str = "continue",
@@ -66,10 +70,13 @@ def read_options(
         raise UsageError(f"on_error must be 'continue' or 'stop', not {on_error!r}.")
     if not isinstance(start_within_s, int | float) or not 0 < start_within_s < 1e9:
         raise UsageError(f"start_within_s must be a number above 0, not {start_within_s!r}.")
+    traceparent = traceparent or spans.current_traceparent()
+    parents_trace = spans.trace_id_of(traceparent)
     return Origin(
         caller=caller,
         conversation_id=conversation_id,
-        trace_id=trace_id or mint_trace_id(),
+        trace_id=trace_id or parents_trace or mint_trace_id(),
+        traceparent=traceparent if parents_trace else None,
         idempotency_key=idempotency_key or MINTED_KEY_PREFIX + mint_id(),
         start_within_s=start_within_s,
         stop_on_error=on_error == "stop",

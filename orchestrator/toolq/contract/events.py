@@ -47,6 +47,7 @@ class Event(BaseModel):
     call_id: str | None = None
     step: int | None = None
     tool: str | None = None
+    toolbox: str | None = None
     arguments: dict[str, Any] | None = None
     depends_on: list[int] | None = None
     worker: str | None = None

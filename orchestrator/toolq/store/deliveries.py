@@ -25,6 +25,7 @@ class Job:
     tool: str
     call_id: str
     trace_id: str
+    traceparent: str | None
     conversation_id: str | None
     caller: Caller | None
     arguments: bytes
@@ -74,6 +75,7 @@ def claim(
         tool=doorbell.tool,
         call_id=state["id"],
         trace_id=state["trace"],
+        traceparent=context["traceparent"],
         conversation_id=context["conversation_id"],
         caller=caller,
         arguments=arguments,

@@ -7,7 +7,6 @@ from typing import Any
 import redis
 
 from toolq.contract.errors import ToolqError
-from toolq.settings import Settings
 from toolq.store import wire
 from toolq.store.requests import Call, Command, Flow, Request, T, Watch
 from toolq.store.wire import Wire, pack_command
@@ -16,8 +15,8 @@ _MOST_IDLE = 32
 
 
 class Link:
-    def __init__(self, settings: Settings) -> None:
-        self._wire = Wire(settings)
+    def __init__(self, shared: Wire) -> None:
+        self._wire = shared
         self._idle: list[tuple[redis.Connection, dict[str, Any]]] = []
         self._pid = os.getpid()
 

@@ -24,6 +24,7 @@ class Origin:
     caller: Caller | None
     conversation_id: str | None
     trace_id: str
+    traceparent: str | None
     idempotency_key: str
     start_within_s: float
     stop_on_error: bool
@@ -40,7 +41,13 @@ def opening(origin: Origin, settings: Settings, **detail: Any) -> dict[str, Any]
         "data": dict(caller.data),
     }
     try:
-        context = to_json({"caller": stated_caller, "conversation_id": conversation_id})
+        context = to_json(
+            {
+                "caller": stated_caller,
+                "conversation_id": conversation_id,
+                "traceparent": origin.traceparent,
+            }
+        )
     except (TypeError, ValueError) as error:
         raise UsageError(f"The caller's data must be JSON: {error}.") from error
     return stated(

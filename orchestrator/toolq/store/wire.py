@@ -7,7 +7,7 @@ import secrets
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import hiredis
 import redis
@@ -32,15 +32,18 @@ _HEALTHY_REPLICA = re.compile(rb"state=online,offset=\d+,lag=[012]\b")
 # A replica that vanishes may have become the primary, which Sentinel takes a moment to say.
 _REPLICA_MISSED_S = 5
 
+Listener: TypeAlias = Callable[[dict[str, Any]], None]
+
 audit_log = logging.getLogger("toolq.audit")
 
 
 class Wire:
-    def __init__(self, settings: Settings, log_event: Callable[..., None] | None = None) -> None:
+    def __init__(self, settings: Settings, *listeners: Listener | None) -> None:
         self.settings = settings
         self.address = Address(settings.redis_url or "")
         self._prefix = settings.prefix.encode()
-        self._log_event = log_event
+        self.listeners = [listener for listener in listeners if listener]
+        """Each is given every audit event that this process writes."""
         self._probe_at = self._replica_until = self._sweep_at = 0.0
 
     def pack(self, call: Call) -> bytes:
@@ -51,7 +54,7 @@ class Wire:
             return len(blobs)
 
         named = call.input
-        if self._log_event or audit_log.isEnabledFor(logging.INFO):
+        if self.listeners or audit_log.isEnabledFor(logging.INFO):
             named = {**named, "echo": True}
         text = json.dumps(named, default=set_aside, ensure_ascii=False, check_circular=False)
         sha = scripts()[call.script].sha
@@ -67,7 +70,10 @@ class Wire:
         verdict, values, events = reply
         for event in events:
             fields = json.loads(event)
-            (self._log_event or _host_logger().info)(fields.pop("kind"), **fields)
+            for listener in self.listeners:
+                listener(fields)
+            if audit_log.isEnabledFor(logging.INFO):
+                _host_logger().info(fields.pop("kind"), **fields)
         return Answer(verdict.decode(), values)
 
     def watch_calls(self, watch: Watch, inbox: str, waiter: str) -> tuple[Call, Call]:

@@ -21,6 +21,7 @@ from toolq.contract.tools import Contract
 from toolq.contract.validation import InvalidArguments
 from toolq.planning.references import Unresolved
 from toolq.store.deliveries import Job
+from toolq.telemetry import spans
 from toolq_worker.execution.arguments import read_arguments
 from toolq_worker.execution.messages import Order, Outcome, Prepared, Progress
 from toolq_worker.execution.results import outcome_of
@@ -65,7 +66,8 @@ class Invocation:
             and time.monotonic() < min(order.start_by, order.deadline)
             and not self.stopped
         ):
-            return await self._attempt(order.attempt)
+            with spans.under(order.traceparent):
+                return await self._attempt(order.attempt)
         return None
 
     async def _prepare(self) -> Outcome | None:

@@ -19,6 +19,7 @@ class Order:
     start_by: float = 0
     """The end of the lease, as last confirmed: past it, the call may be another worker's."""
     fallback: bool = False
+    traceparent: str | None = None
 
 
 @dataclass(slots=True)

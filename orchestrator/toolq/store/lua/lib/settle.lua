@@ -66,7 +66,7 @@ function settle(call, outcome)
   emit_call(call, "settled", {
     status = call.status, reason = call.reason, attempts = call.attempts or 0, worker = call.worker,
     outcome_unknown = call.unknown, cached = call.cached, ["repeat"] = call.repeats,
-    source = outcome.source,
+    source = outcome.source, toolbox = call.toolbox,
   }, outcome.detail)
   count_settled(call, outcome.duration_ms)
 
