@@ -30,9 +30,14 @@ def recognise_reply(reply: object) -> tuple[Api, Object]:
     if _has_fields(reply):
         fields = as_object(reply)
         api = _api_of_response(fields)
-        found = (api, fields) if api else _from_items([fields], alone=True)
+        found = (api, fields) if api else _from_items([fields])
     elif isinstance(reply, list | tuple) and all(map(_has_fields, reply)):
-        found = _from_items(as_objects(reply), alone=False)
+        items = as_objects(reply)
+        found = _from_items(items)
+        if found is None and all(item.keys() == {"text"} for item in items):
+            # Both APIs spell text alike, but only Gemini's SDK has objects.
+            is_gemini = isinstance(reply[0], BaseModel)
+            found = (GEMINI, {"parts": items}) if is_gemini else (BEDROCK, {"content": items})
     if found is None:
         raise UsageError(
             f"Expected a model's reply, got {_describe(reply)}. Pass the model's text as a str, "
@@ -88,14 +93,15 @@ def _api_of_calls(calls: list[Object]) -> Api:
     return OLLAMA if isinstance(arguments, Mapping) and not calls[0].get("type") else OPENAI_CHAT
 
 
-def _from_items(items: list[Object], *, alone: bool) -> tuple[Api, Object] | None:
+def _from_items(items: list[Object]) -> tuple[Api, Object] | None:
     # A history is no reply: its calls have run, and some of its words are the user's.
     if any(item.get("role") not in _MODEL_ROLES for item in items):
         return None
     kinds = [str(item.get("type")) for item in items]
     keys = {key for item in items for key in item}
     if any(kind in ("message", "reasoning") or kind.endswith("_call") for kind in kinds):
-        return None if "args" in keys else (OPENAI_RESPONSES, {"output": items})
+        # LangChain's calls and Anthropic's whole messages have such types too.
+        return None if keys & {"args", "stop_reason"} else (OPENAI_RESPONSES, {"output": items})
     if not items or any(kind in _ANTHROPIC_BLOCKS for kind in kinds):
         return ANTHROPIC, {"content": items}
     if "role" in keys:
@@ -104,7 +110,7 @@ def _from_items(items: list[Object], *, alone: bool) -> tuple[Api, Object] | Non
         return _api_of_calls(items), {"tool_calls": items}
     if keys & _BEDROCK_BLOCK:
         return BEDROCK, {"content": items}
-    if keys & _GEMINI_PART or (keys == {"text"} and not alone):
+    if keys & _GEMINI_PART:
         return GEMINI, {"parts": items}
     return None
 

@@ -63,6 +63,8 @@ class ReplyStream:
         start = len(self._early)
         while len(self._early) < len(drafts):
             draft = drafts[len(self._early)]
+            if draft is not drafts[-1] and self._takes_nothing(draft):
+                draft.finish("{}")
             if not draft.done and (not draft.closed or draft is self._misread):
                 break
             step = read_call(draft.name, draft.arguments, self._limits)
@@ -72,6 +74,12 @@ class ReplyStream:
             step.id = claim_id(draft.id, self._taken)
             self._early.append(step)
         return self._early[start:]
+
+    def _takes_nothing(self, draft: Draft) -> bool:
+        """Whether no arguments are to come. Their absence alone may mean that calls interleave."""
+        if draft.done or not draft.blank or not isinstance(draft.name, str):
+            return False
+        return draft.name in self._schemas and not self._schemas[draft.name].get("properties")
 
     def prose(self) -> str:
         """The text for the user since last asked. After `finish`, all that was held back."""

@@ -21,7 +21,6 @@ class ChatAssembler(Assembler):
         self._extras: dict[Draft, Object] = {}
         self._by_index: dict[int | None, Draft] = {}
         self._announced: Object = {}
-        self._passed = 0
         self._finish_reason: object = None
 
     def feed(self, event: Object) -> str:
@@ -66,8 +65,6 @@ class ChatAssembler(Assembler):
             draft.add(piece)
         elif piece is not None:
             draft.finish(piece)
-        if draft.closed and draft is self.drafts[-1]:
-            self._finish_blank_calls()
 
     def _draft_for(self, entry: Object, name: str, piece: object) -> Draft | None:
         """The call that a delta belongs to. Some servers omit `index`, or send 0 for every call."""
@@ -98,13 +95,6 @@ class ChatAssembler(Assembler):
         self._extras[draft] = {}
         self._announced = {}
         return draft
-
-    def _finish_blank_calls(self) -> None:
-        """Nothing marks the end of a call without arguments, but that a later one is whole."""
-        for draft in self.drafts[self._passed :]:
-            if draft.blank and not draft.done:
-                draft.finish("{}")
-        self._passed = len(self.drafts)
 
     def response(self) -> Object:
         calls = [

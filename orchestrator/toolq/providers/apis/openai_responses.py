@@ -106,7 +106,7 @@ class OpenAIResponses(Api):
         # The API refuses reasoning without the item that it led to.
         while items and items[-1].get("type") == "reasoning":
             items.pop()
-        text = "".join(_text_of(item) for item in items if item.get("type") == "message")
+        text = "".join(_text_of(item) for item in items if _is_message(item))
         return Received(items, text, Stop.CUT_OFF if cut_off else Stop.FINISHED)
 
     def slots(self, turn: list[Message]) -> Iterator[Slot]:
@@ -151,12 +151,16 @@ class OpenAIResponses(Api):
         return {"role": "user", "content": _content(text, images)}
 
 
+def _is_message(item: Object) -> bool:
+    return bool(item.get("type", "message") == "message")
+
+
 def _copied(item: Object) -> Object:
     """An item without what the SDK's `model_dump()` and `parse()` do to it."""
     item = without(item, "parsed_arguments")
     if "async_" in item:
         item["async"] = item.pop("async_")
-    if item.get("type") == "message" and not isinstance(item.get("content"), str):
+    if _is_message(item) and not isinstance(item.get("content"), str):
         item["content"] = [without(part, "parsed") for part in as_objects(item.get("content"))]
     return item
 
