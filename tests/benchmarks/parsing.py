@@ -1,6 +1,7 @@
 """Parser speed: typical replies, and growth on hostile ones.
 
-Run `python -m tests.benchmarks.parsing`. It exits with 1 if a target is missed. Times are CPU time.
+`python -m tests.benchmarks.parsing` exits with 1 if a target is missed. Times are CPU time.
+An argument sets the size of the hostile replies, in MiB.
 """
 
 import contextlib
@@ -26,6 +27,8 @@ HOSTILE = {
     "[": ("", "["),
     '"': ("", '"'),
     "'": ("", "'"),
+    '{"': ("", '{"'),
+    "[a(": ("", "[a("),
     "`": ("", "` "),
     "<": ("", "<"),
     "newlines": ("", "\n"),
@@ -35,7 +38,7 @@ HOSTILE = {
     "<parameter=": ("<function=note>", "<parameter=text>\n"),
     "nested objects": ("", '{"key": '),
     "nested calls": ("", "[refund(items="),
-    "unclosed quotes": ("", "{“and so on "),
+    "unclosed quotes": ("", "{key: “and so on "),
     "unclosed comments": ("", '{"key": /* '),
     "one long string": (OPEN_NOTE + '"', "a line}\\n"),
     "one long dirty list": (OPEN_NOTE + "[", "'item', "),

@@ -141,7 +141,7 @@ class BlockReader(CallReader):
         start = cursor.offset
         stands_apart = cursor.since(start - 1).isspace()
         name = await self._read_name()
-        if may_be_mention and name not in self.schemas and not cursor.ends_inside(_TAGS):
+        if may_be_mention and name not in self.schemas and not await cursor.ends_inside(_TAGS):
             is_word = stands_apart and await cursor.skip_space() not in ("{", "(")
             if not name or (is_word and not await cursor.sees(PARAMETERS)):
                 return False
@@ -172,12 +172,11 @@ class BlockReader(CallReader):
         cursor = self.cursor
         keyword = await cursor.look(_KEYWORD)
         amid_prose = self.transcript.has_prose
-        if amid_prose and not (keyword and keyword["call"]):
+        has_keywords = keyword and keyword["call"]
+        if amid_prose and not has_keywords:
             return None
         call = await self.read_python(name, meant=True)
-        is_certain = (
-            call and (call.arguments or call.problem == problems.CUT_OFF) and not amid_prose
-        )
+        is_certain = not amid_prose and has_keywords and call and (call.arguments or call.problem)
         return call if is_certain or await cursor.look(_LINE_END) else None
 
     async def _read_bare_json(self, name: str) -> ParsedCall | None:
@@ -196,5 +195,5 @@ class BlockReader(CallReader):
             self._in_own_fence |= filler.startswith(FENCE)
 
     async def _give_up(self) -> ParsedCall:
-        cut_off = self.cursor.ends_inside(_TAGS)
+        cut_off = await self.cursor.ends_inside(_TAGS)
         return await self.broken("", problems.CUT_OFF if cut_off else problems.NO_NAME)

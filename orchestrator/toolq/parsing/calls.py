@@ -8,7 +8,7 @@ from toolq.parsing import envelopes, problems, shapes
 from toolq.parsing.cursor import Cursor, Tokens
 from toolq.parsing.envelopes import ENVELOPE_DEPTH, LIST_KEYS, call_in, make_call
 from toolq.parsing.parameters import PARAMETERS, read_parameters
-from toolq.parsing.problems import Unreadable
+from toolq.parsing.problems import Flaw, Unreadable
 from toolq.parsing.schemas import properties, tool_name
 from toolq.parsing.syntaxes import CLOSERS, OPENERS
 from toolq.parsing.transcript import Transcript
@@ -17,6 +17,7 @@ from toolq.parsing.wrecks import pass_wreck
 
 _OBJECT_ARGUMENT = re.compile(r"\(\s{0,64}+\*{0,2}+(?:(?P<object>\{)|\Z)")
 _EXPRESSION = re.compile(r" ?+(?:(?P<goes_on>(?:for|if|and|or) |[*+]|\.\w)|[.a-z]{0,3}\Z)")
+_READ_AS_CALLS = Flaw(problems.STRAY_ARGUMENT)
 _ARGUMENTS_END = Tokens(CLOSERS.literals | PARAMETERS.literals)
 
 
@@ -76,7 +77,7 @@ class CallReader:
             self._in_wrapper = True
             await self.read_list(tagged=tagged)
             self._in_wrapper = False
-            return []
+            return _READ_AS_CALLS
 
         try:
             data = values.decode()
@@ -86,10 +87,9 @@ class CallReader:
         except Unreadable as error:
             if len(self.transcript.found) > steps_before:
                 return None
-            return await self._broken_object(start, values, str(error), meant=meant)
-        if not LIST_KEYS.isdisjoint(data) and "name" not in data:
-            return None
-        return call_in(data, self.schemas, self.max_depth, meant=meant)
+            return await self._broken_object(start, values, str(error), meant=meant, tagged=tagged)
+        is_wrapper = _READ_AS_CALLS in data.values()
+        return call_in(data, self.schemas, self.max_depth, meant=meant and not is_wrapper)
 
     async def read_python(self, name: str, *, meant: bool) -> ParsedCall | None:
         """Read `(key=value, ...)`."""
@@ -123,7 +123,7 @@ class CallReader:
                 schema = self.schemas.get(name, {})
                 arguments = await read_parameters(cursor, schema, self.max_depth)
             else:
-                cut_off = cursor.ends_inside(_ARGUMENTS_END)
+                cut_off = await cursor.ends_inside(_ARGUMENTS_END)
                 raise Unreadable(problems.CUT_OFF if cut_off else problems.NOT_OBJECT)
         except Unreadable as error:
             return await self.broken(name, str(error), values)
@@ -172,7 +172,7 @@ class CallReader:
         return arguments
 
     async def _broken_object(
-        self, start: int, values: Values, problem: str, *, meant: bool
+        self, start: int, values: Values, problem: str, *, meant: bool, tagged: bool
     ) -> ParsedCall | None:
         """Untagged, an unreadable object is a broken call only if it set out to call our tools."""
         cursor, transcript = self.cursor, self.transcript
@@ -187,8 +187,8 @@ class CallReader:
             return None
         call = await self.broken(name, problem, values)
         call.name = name or envelopes.name_in_wreck(cursor.since(start), self.schemas)
-        is_whole_reply = cut_off and not transcript.has_prose and envelopes.starts_as_call(text)
-        return call if meant or call.name or is_whole_reply else None
+        is_whole_reply = not transcript.has_prose and envelopes.starts_as_call(text)
+        return call if meant or call.name or (cut_off and (tagged or is_whole_reply)) else None
 
     def _retry_last_string(self, values: Values, start: int, problem: str) -> None:
         """In what was prose after all, a lone quote must not swallow the calls after it."""

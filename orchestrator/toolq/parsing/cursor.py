@@ -112,11 +112,6 @@ class Cursor:
         self.back_to(offset)
         return True
 
-    def ends_inside(self, tokens: Tokens) -> bool:
-        """Whether all that remains of a finished text is the beginning of a token, or nothing."""
-        rest = self.text[self.pos : self.pos + tokens.longest]
-        return not self.growing and rest in tokens.beginnings
-
     async def peek(self) -> str:
         """The next character, or "" at the end."""
         while self.growing and self.pos == len(self.text):
@@ -157,6 +152,11 @@ class Cursor:
             await _more()
         match = tokens.pattern.match(self.text, self.pos)
         return match[0] if match else ""
+
+    async def ends_inside(self, tokens: Tokens) -> bool:
+        """Whether all that remains of the reply is the beginning of a token, or nothing."""
+        await self.sees(tokens)
+        return self.text[self.pos : self.pos + tokens.longest] in tokens.beginnings
 
     async def take(self, tokens: Tokens) -> str:
         token = await self.sees(tokens)

@@ -15,7 +15,7 @@ _ARGUMENT_KEYS = frozenset(
     {"arguments", "parameters", "args", "params", "input"}
     | {"tool_input", "tool_args", "tool_arguments", "action_input", "function_args"}
 )
-_WRAPPER_KEYS = ("function", "function_call", "functionCall", "tool_call", "tool_use", "toolUse")
+_WRAPPER_KEYS = ("function", "function_call", "functionCall", "tool_call", "tool_calls", "toolUse")
 _LABEL_KEYS = frozenset({"id", "type", "index", "call_id", "tool_call_id"})
 LIST_KEYS = frozenset({"tool_calls", "toolCalls", "function_calls", "tool_uses"})
 ENVELOPE_DEPTH = 2

@@ -43,7 +43,7 @@ async def read_parameters(
         put(arguments, key, _typed(text, _types(schema, key, attributes), max_depth))
         await cursor.skip_space()
     if not await cursor.sees(_AFTER_VALUE):
-        raise _failure(cursor, _AFTER_VALUE)
+        raise await _failure(cursor, _AFTER_VALUE)
     return arguments
 
 
@@ -58,7 +58,7 @@ async def _read_key(cursor: Cursor) -> tuple[str, str]:
 async def _expect(cursor: Cursor, token: str) -> None:
     await cursor.skip_space()
     if not await cursor.take(_tokens(token)):
-        raise _failure(cursor, _tokens(token))
+        raise await _failure(cursor, _tokens(token))
 
 
 async def _read_text(cursor: Cursor, tags: ParameterTags, awaited: set[str]) -> str:
@@ -143,8 +143,9 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _failure(cursor: Cursor, expected: Tokens) -> Unreadable:
-    return Unreadable(problems.CUT_OFF if cursor.ends_inside(expected) else problems.MALFORMED)
+async def _failure(cursor: Cursor, expected: Tokens) -> Unreadable:
+    cut_off = await cursor.ends_inside(expected)
+    return Unreadable(problems.CUT_OFF if cut_off else problems.MALFORMED)
 
 
 @cache

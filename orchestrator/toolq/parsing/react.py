@@ -37,9 +37,9 @@ async def read_action(reader: BlockReader) -> bool:
     ):
         await reader.read_after_name(name, start)
         return True
-    if offered and (await cursor.sees(OBSERVATION) or cursor.ends_inside(_ACTION_INPUT)):
-        if cursor.ends_inside(_ACTION_INPUT):
-            await cursor.until(OBSERVATION)
+    cut_off = await cursor.ends_inside(_ACTION_INPUT)
+    if offered and (cut_off or await cursor.sees(OBSERVATION)):
+        await cursor.until(OBSERVATION)
         reader.transcript.add(ParsedCall(name, problem=problems.CUT_OFF), tagged=True)
         return True
     cursor.back_to(start)

@@ -108,7 +108,7 @@ class Scanner:
             if not await cursor.look(shapes.LINE):
                 return
             if self._acted and (
-                await cursor.sees(react.OBSERVATION) or cursor.ends_inside(react.OBSERVATION)
+                await cursor.sees(react.OBSERVATION) or await cursor.ends_inside(react.OBSERVATION)
             ):
                 # The model made up the result, and all that it says next rests on that.
                 await cursor.until(REASONING_ENDS)
