@@ -2,22 +2,26 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
 
-from toolq.client.orchestrator import Orchestrator
 from toolq.contract.errors import StartupError, UsageError
-from toolq.embedded.redis_server import DURABLE, find_redis_server
-from toolq.settings import Settings
+
+if TYPE_CHECKING:
+    from toolq.client.orchestrator import Orchestrator
 
 _START_WITHIN_S = 120
+# A socket's whole path has about a hundred bytes.
+_LONGEST_TEMP_DIR = 70
 
 
 def worker_command(target: str, *options: str) -> list[str]:
@@ -25,20 +29,29 @@ def worker_command(target: str, *options: str) -> list[str]:
     return [sys.executable, "-P", "-m", "toolq_worker", target, *options]
 
 
+def as_environment(settings: Mapping[str, object]) -> dict[str, str]:
+    return {f"TOOLQ_{name.upper()}": str(v) for name, v in settings.items() if v is not None}
+
+
 class Stack:
     """Redis listens on a socket in a folder that only this user can enter, and on no port."""
 
     def __init__(self, **settings: Any) -> None:
-        Settings(**settings)
+        # Here, so that `toolq worker` can build its command without them.
+        from toolq.embedded.redis_server import DURABLE, find_redis_server
+        from toolq.settings import Settings
+
+        self.settings = Settings(**settings)
         server = find_redis_server()
-        self._folder = Path(tempfile.mkdtemp(prefix="toolq-"))
-        self._socket = str(self._folder / "redis.sock")
-        self.url = f"unix://{self._socket}"
-        stated = {"grace_s": 0, **settings, "redis_url": self.url}
-        environment = os.environ | {f"TOOLQ_{name.upper()}": str(v) for name, v in stated.items()}
+        fits = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMP_DIR
+        self.folder = Path(tempfile.mkdtemp(prefix="toolq-", dir=None if fits else "/tmp"))
+        """Removed, with all that is in it, when the stack stops."""
+        self._socket = str(self.folder / "redis.sock")
+        self.url = f"unix://{quote(self._socket)}"
+        environment = os.environ | as_environment({"grace_s": 0, **settings, "redis_url": self.url})
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         self._keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", "toolq.embedded.keeper", self._folder, str(os.getpid())],
+            [sys.executable, "-P", "-m", "toolq.embedded.keeper", self.folder, str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=2,
             env=environment,
@@ -48,24 +61,38 @@ class Stack:
             [
                 server,
                 *("--port", "0", "--unixsocket", self._socket, "--unixsocketperm", "700"),
-                *("--dir", str(self._folder), "--logfile", "redis.log", "--save", "", *DURABLE),
+                *("--dir", str(self.folder), "--logfile", "redis.log", "--save", "", *DURABLE),
             ]
         )
 
-    def spawn(self, command: Sequence[str]) -> None:
-        """Runs a command, with TOOLQ_REDIS_URL set, until the stack stops."""
-        assert self._keeper.stdin
-        self._keeper.stdin.write(json.dumps(command).encode() + b"\n")
-        self._keeper.stdin.flush()
+    def __enter__(self) -> Self:
+        return self
 
-    def start_workers(self, targets: Sequence[str]) -> None:
+    def __exit__(self, *exc_info: object) -> None:
+        self._keeper.terminate()
+        self._keeper.communicate()
+        # The keeper does this too, unless it was killed or had not yet begun.
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def spawn(
+        self, command: Sequence[str], env: Mapping[str, str] | None = None, cwd: Path | None = None
+    ) -> None:
+        """Runs a command, with TOOLQ_REDIS_URL and `env` set, until the stack stops."""
+        assert self._keeper.stdin
+        order = {"command": command, "env": env or {}, "cwd": cwd and str(cwd)}
+        # A stack that has stopped is reported by whatever waits for it.
+        with suppress(BrokenPipeError):
+            self._keeper.stdin.write(json.dumps(order).encode() + b"\n")
+            self._keeper.stdin.flush()
+
+    def start_workers(self, targets: Sequence[str], cwd: Path | None = None) -> None:
         """Returns when Redis and every worker are ready."""
-        self._wait_for(self._redis_listens, "Redis")
+        self.wait_for_listener(self._socket, "Redis")
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as reports:
-            reports.bind(address := str(self._folder / "reports.sock"))
+            reports.bind(address := str(self.folder / "reports.sock"))
             reports.settimeout(0.1)
             for target in targets:
-                self.spawn(worker_command(target, "--report-to", address))
+                self.spawn(worker_command(target, "--report-to", address), cwd=cwd)
 
             def reported() -> bool:
                 with suppress(TimeoutError):
@@ -77,20 +104,26 @@ class Stack:
             for _ in targets:
                 self._wait_for(reported, "A worker")
 
+    def wait_for_listener(self, address: str | tuple[str, int], what: str) -> None:
+        family = socket.AF_UNIX if isinstance(address, str) else socket.AF_INET
+
+        def listens() -> bool:
+            with socket.socket(family) as probe:
+                if probe.connect_ex(address) == 0:
+                    return True
+            time.sleep(0.01)
+            return False
+
+        self._wait_for(listens, what)
+
     def wait(self) -> None:
         """Returns when any of the stack's processes has ended."""
         self._keeper.wait()
 
-    def stop(self) -> None:
-        self._keeper.terminate()
-        self._keeper.communicate()
+    def orchestrator(self) -> "Orchestrator":
+        from toolq.client.orchestrator import Orchestrator
 
-    def _redis_listens(self) -> bool:
-        with socket.socket(socket.AF_UNIX) as probe:
-            if probe.connect_ex(self._socket) == 0:
-                return True
-        time.sleep(0.01)
-        return False
+        return Orchestrator(self.url, settings=self.settings)
 
     def _wait_for(self, is_ready: Callable[[], bool], what: str) -> None:
         deadline = time.monotonic() + _START_WITHIN_S
@@ -100,30 +133,19 @@ class Stack:
 
 
 @contextmanager
-def running_stack(targets: Sequence[str], **settings: Any) -> Iterator[Stack]:
-    if not targets or not all(isinstance(target, str) for target in targets):
-        raise UsageError(
-            'Name each toolbox as "module:attribute", such as "shop:tools": '
-            "its worker is another process, and imports it for itself."
-        )
-    stack = Stack(**settings)
-    try:
-        stack.start_workers(targets)
-        yield stack
-    finally:
-        stack.stop()
-
-
-@contextmanager
-def local(*targets: str, **settings: Any) -> Iterator[Orchestrator]:
+def local(*targets: str, **settings: Any) -> Iterator["Orchestrator"]:
     """Runs a private Redis and a real worker for each of `targets`, such as "shop:tools".
 
     Keywords are settings, for the workers and the orchestrator alike. Workers log warnings and
     errors to stderr. Nothing is left afterwards, even if this process is killed.
     """
+    if not targets or not all(isinstance(target, str) for target in targets):
+        raise UsageError(
+            'Name each toolbox as "module:attribute", such as "shop:tools": '
+            "its worker is another process, and imports it for itself."
+        )
     settings.setdefault("log_level", os.environ.get("TOOLQ_LOG_LEVEL") or "warning")
-    with (
-        running_stack(targets, **settings) as stack,
-        Orchestrator(stack.url, settings=Settings(**settings)) as orchestrator,
-    ):
-        yield orchestrator
+    with Stack(**settings) as stack:
+        stack.start_workers(targets)
+        with stack.orchestrator() as orchestrator:
+            yield orchestrator

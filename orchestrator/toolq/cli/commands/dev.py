@@ -1,0 +1,99 @@
+"""`toolq dev`."""
+
+import secrets
+import signal
+import socket
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from toolq.cli.output import out, plain
+from toolq.contract.errors import StartupError
+
+_LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True, slots=True)
+class _Server:
+    extra: str
+    modules: tuple[str, ...]
+    command: str
+    port: int
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(dev)
+
+
+def dev(
+    targets: Annotated[
+        list[str], typer.Argument(metavar="MODULE:TOOLBOX...", help="Each gets a worker.")
+    ],
+    flower: Annotated[bool, typer.Option("--flower", help="Start Flower too.")] = False,
+    flower_port: Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")] = 5555,
+    gateway: Annotated[
+        bool, typer.Option("--gateway", help="Start the HTTP gateway too, with a new token.")
+    ] = False,
+    gateway_port: Annotated[int, typer.Option(min=1, max=65535, help="The gateway's port.")] = 8000,
+) -> None:
+    """Start a private Redis and workers, which programs in this folder find."""
+    servers = []
+    if flower:
+        servers.append(_Server("flower", ("flower",), "flower", flower_port))
+    if gateway:
+        token = {"TOOLQ_GATEWAY_TOKEN": secrets.token_urlsafe(32)}
+        servers.append(_Server("gateway", ("fastapi", "uvicorn"), "serve", gateway_port, token))
+    for server in servers:
+        _check(server)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        _keep_running(targets, servers)
+
+
+def _check(server: _Server) -> None:
+    if not all(map(find_spec, server.modules)):
+        raise StartupError(
+            f"--{server.extra} needs the {server.extra} extra: pip install 'toolq[{server.extra}]'"
+        )
+    try:
+        socket.create_server((_LOOPBACK, server.port)).close()
+    except OSError as error:
+        raise StartupError(
+            f"Cannot listen on port {server.port}: {error.strerror}. "
+            f"Choose another with --{server.extra}-port."
+        ) from error
+
+
+def _keep_running(targets: list[str], servers: list[_Server]) -> None:
+    from toolq.embedded.discovery import claim_folder
+    from toolq.embedded.stack import Stack
+
+    with claim_folder() as advertise, Stack() as stack:
+        stack.start_workers(targets)
+        for server in servers:
+            command = ["-P", "-m", "toolq", server.command, "--port", str(server.port)]
+            stack.spawn([sys.executable, *command], server.env)
+        for server in servers:
+            stack.wait_for_listener((_LOOPBACK, server.port), f"`toolq {server.command}`")
+        advertise(stack.url)
+
+        _announce("Redis", stack.url)
+        _announce("Workers", ", ".join(targets))
+        for server in servers:
+            _announce(server.extra.title(), f"http://{_LOOPBACK}:{server.port}")
+            for token in server.env.values():
+                _announce("Token", token)
+        out.print("Ready. Orchestrator() and toolq find it from this folder. Ctrl-C stops it.")
+        stack.wait()
+    raise StartupError(
+        "One of the processes ended, and the rest with it. Its last words are above."
+    )
+
+
+def _announce(label: str, value: str) -> None:
+    out.print(plain(f"{label:<8}", "bold"), plain(value), soft_wrap=True)
