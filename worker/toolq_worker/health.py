@@ -1,10 +1,12 @@
 """The worker's HTTP port: `/healthz`, `/readyz` and `/metrics`."""
 
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -36,6 +38,16 @@ class _Gauges(Collector):
                 yield from fleet_gauges(self._link.run(fleet.stats(hours=2)))
 
 
+class _Server(ThreadingTCPServer):
+    """Not http.server's, which waits for a reverse DNS lookup before it listens."""
+
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(self, host: str, port: int, handler: type[BaseHTTPRequestHandler]) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, port), handler)
+
+
 def serve_health(executor: Executor) -> None:
     """Liveness asks nothing of Redis: an outage must make pods unready, and not restart them."""
     metrics = Metrics()
@@ -64,7 +76,7 @@ def serve_health(executor: Executor) -> None:
 
     host, port = executor.settings.health_host, executor.settings.health_port or 0
     try:
-        server = ThreadingHTTPServer((host, port), Handler)
+        server = _Server(host, port, Handler)
     except OSError as error:
         raise StartupError(
             f"Cannot listen on {host}:{port} (TOOLQ_HEALTH_PORT): {error}"
