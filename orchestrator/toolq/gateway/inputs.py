@@ -1,0 +1,159 @@
+"""What requests may say. A name that is not known is refused: a misspelt `caller` would otherwise
+open every caller's runs."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictInt, model_validator
+
+from toolq.contract.caller import Caller
+from toolq.contract.calls import Status
+from toolq.contract.replies import Format
+
+Name = Annotated[str, Field(min_length=1, max_length=1024)]
+PageSize = Annotated[int, Field(ge=1, le=1000)]
+WaitSeconds = Annotated[float, Field(ge=0, le=300)]
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class StatedCaller(Input):
+    """On whose behalf a run is made. The gateway takes the token's holder at its word."""
+
+    id: Name
+    tenant: Name | None = None
+    permissions: list[Name] = []
+    data: dict[str, JsonValue] = {}
+    """For the tools, as `ctx.caller.data`."""
+    secrets: dict[str, str] = {}
+    """Reach the tools alone, and are erased when the run settles."""
+
+    def as_caller(self) -> Caller:
+        return Caller(**dict(self))
+
+
+class PlanStep(Input):
+    tool: str
+    args: dict[str, Any] | None = None
+    depends_on: list[StrictInt] | None = None
+    """Step numbers, from 0."""
+
+
+class Submission(Input):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "plan": [{"tool": "find_order", "args": {"order_id": "A1"}}],
+                    "caller": {"id": "u42"},
+                }
+            ]
+        }
+    )
+
+    reply: str | dict[str, Any] | list[Any] | None = None
+    """A model's reply as its API returned it: the whole response, only its message, or text."""
+    plan: list[PlanStep] | None = None
+    """Calls that a program wrote, in place of `reply`."""
+    caller: StatedCaller | None = None
+    conversation_id: Name | None = None
+    trace_id: Name | None = None
+    """By default that of the `traceparent` header, or a new one."""
+    start_within_s: float = Field(60, gt=0, lt=1e9, strict=True)
+    """A call that no worker takes within this long is `unavailable`, and never runs."""
+    on_error: Literal["continue", "stop"] = "continue"
+
+    @model_validator(mode="after")
+    def _needs_reply_or_plan(self) -> Self:
+        if (self.reply is None) == (self.plan is None):
+            raise ValueError("Give either reply or plan")
+        return self
+
+
+class Decision(Input):
+    by: Name | None = None
+    """A name for the audit log."""
+
+
+class Approval(Decision):
+    revision: int = Field(1, ge=1, lt=2**31, strict=True)
+    """That of the call which the approver saw. If it has changed, the call goes on waiting."""
+    secrets: dict[str, str] | None = None
+    """Replace the caller's."""
+
+
+class Rejection(Decision):
+    reason: str | None = None
+    """The model reads it."""
+
+
+class CallerQuery(Input):
+    caller: Name | None = None
+    """A caller's id. Given one, another's run is not found."""
+    tenant: Name | None = None
+
+    @model_validator(mode="after")
+    def _tenant_needs_caller(self) -> Self:
+        if self.tenant and not self.caller:
+            raise ValueError("tenant is part of a caller. Give caller too")
+        return self
+
+    def as_caller(self, *permissions: str) -> Caller | None:
+        if self.caller is None:
+            return None
+        return Caller(self.caller, tenant=self.tenant, permissions=permissions)
+
+
+class ToolsQuery(CallerQuery):
+    permissions: list[Name] = []
+    """The caller's. Repeat the parameter for each."""
+    format: Format = "openai"
+    groups: list[Name] = []
+    strict: bool = False
+
+    @model_validator(mode="after")
+    def _permissions_need_caller(self) -> Self:
+        if self.permissions and not self.caller:
+            raise ValueError("permissions are part of a caller. Give caller too")
+        return self
+
+
+class WaitQuery(Input):
+    wait_s: WaitSeconds | None = None
+    """Answers when all is settled, when only approvals hold the run up, or after this long."""
+    format: Format | None = None
+    """Of the messages. By default the reply's own."""
+
+
+class RunQuery(CallerQuery, WaitQuery):
+    pass
+
+
+class MessagesQuery(RunQuery):
+    turn: bool = True
+    """False leaves out the model's turn, for a history that holds it already."""
+
+
+class FollowupQuery(RunQuery):
+    call_ids: list[str] = []
+    """The `open_call_ids` of the last messages that the model was given; repeat the parameter for
+    each. By default, every call that any messages have answered as open."""
+
+
+class EventsQuery(CallerQuery):
+    after: int = Field(0, ge=0, lt=2**31)
+    """The id of the last event seen. `Last-Event-ID` overrides it."""
+
+
+class RunsQuery(CallerQuery):
+    conversation_id: Name | None = None
+    status: Status | None = None
+    """Only runs with a call in this status."""
+    limit: PageSize = 100
+
+
+class SettledQuery(Input):
+    after: str | None = Field(None, pattern=r"^[0-9]{1,18}-[0-9]{1,18}$")
+    """The `cursor` of the last page, or of the last run that was dealt with."""
+    limit: PageSize = 100

@@ -1,0 +1,1 @@
+"""The endpoints. Each translates a request into a call of the orchestrator, and decides nothing."""

@@ -1,0 +1,70 @@
+"""The audit log: a run's events as they happen, and a whole trace."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import StreamingResponse
+
+from toolq.client.runs import AsyncRun
+from toolq.contract.errors import ToolqError
+from toolq.contract.events import Event
+from toolq.gateway import inputs, outputs
+from toolq.gateway.service import Shared
+
+router = APIRouter(tags=["events"])
+
+# Proxies close a connection that has been silent for a minute or so.
+_PING_EVERY_S = 15
+
+
+class _EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+@router.get(
+    "/v1/runs/{run_id}/events",
+    response_class=_EventStream,
+    responses={204: {"description": "The run has finished, and there are no more events."}},
+)
+async def follow_events(
+    service: Shared,
+    run_id: str,
+    query: Annotated[inputs.EventsQuery, Query()],
+    last_event_id: Annotated[int | None, Header(alias="Last-Event-ID", ge=0, lt=2**31)] = None,
+) -> Response:
+    """Server-sent events, past and to come, until the run has finished."""
+    run = await service.orchestrator.get_run(run_id, caller=query.as_caller())
+    after = query.after if last_event_id is None else last_event_id
+    # An EventSource reconnects whenever a stream ends, until it is answered 204.
+    if after and await _has_ended(run, after):
+        return Response(status_code=204)
+    return _EventStream(
+        _frames(service.follow(run, after, _PING_EVERY_S)),
+        headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
+    )
+
+
+@router.get("/v1/traces/{trace_id:path}", response_model_exclude_unset=True)
+async def get_trace(
+    service: Shared, trace_id: str, _: Annotated[inputs.Input, Query()]
+) -> outputs.Trace:
+    """Every event under a trace id, in order, whoever the caller was."""
+    return outputs.Trace(events=await service.orchestrator.trace(trace_id))
+
+
+async def _has_ended(run: AsyncRun, after: int) -> bool:
+    done = (await run.snapshot()).done
+    return done and await anext(run.events(after=after, timeout_s=0), None) is None
+
+
+async def _frames(events: AsyncIterator[Event | None]) -> AsyncIterator[str]:
+    # It is too late for a status code. The client reconnects, and is told then.
+    with suppress(ToolqError):
+        async for event in events:
+            if event is None:
+                yield ": ping\n\n"
+            else:
+                data = event.model_dump_json(exclude_unset=True)
+                yield f"id: {event.position}\nevent: {event.kind}\ndata: {data}\n\n"

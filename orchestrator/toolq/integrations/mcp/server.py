@@ -1,0 +1,75 @@
+"""The server, for any of MCP's transports."""
+
+import secrets
+from importlib.metadata import version
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
+from mcp.server.stdio import stdio_server
+
+from toolq.client.async_orchestrator import AsyncOrchestrator
+from toolq.client.runs import AsyncRun
+from toolq.contract.caller import Caller, scope_of
+from toolq.contract.errors import RedisUnavailable, ToolqError
+from toolq.integrations.mcp.calling import Outcome, ToolCall, Wait
+from toolq.integrations.mcp.translation import tool_of
+from toolq.settings import Settings
+
+# A state only names a run. It is the run that says when an approval has expired.
+_STATE_TTL_S = 366 * 86_400
+
+
+def build_server(
+    orchestrator: AsyncOrchestrator,
+    caller: Caller | None,
+    *,
+    state_key: bytes,
+    wait: Wait = AsyncRun.wait,
+) -> Server[Any]:
+    """Servers with the same `state_key`, of 32 bytes, can resume each other's paused calls."""
+    listed: dict[str, dict[str, Any]] = {}
+
+    async def list_tools(
+        _: ServerRequestContext[Any], __: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
+        nonlocal listed
+        try:
+            catalog = await orchestrator.catalog()
+        except RedisUnavailable as error:
+            raise MCPError(types.INTERNAL_ERROR, "toolq could not reach Redis.") from error
+        except ToolqError as error:
+            raise MCPError(types.INTERNAL_ERROR, str(error)) from error
+        tools = [tool_of(spec) for spec in catalog.visible_to(caller)]
+        listed = {tool.name: tool.input_schema for tool in tools}
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(
+        context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> Outcome:
+        return await ToolCall(orchestrator, caller, wait, context, params).answer()
+
+    server: Server[Any] = Server(
+        "toolq",
+        version=version("toolq"),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        # Without this, every call over HTTP lists the whole catalog to check its headers.
+        get_tool_input_schema=lambda name: listed.get(name),
+    )
+    security = RequestStateSecurity(
+        keys=[state_key], ttl=_STATE_TTL_S, bind_principal=lambda _: scope_of(caller)
+    )
+    server.middleware.append(RequestStateBoundary(security, default_audience=server.name))
+    return server
+
+
+async def serve_stdio(settings: Settings, caller: Caller | None) -> None:
+    """Until the client closes stdin, which cancels the calls that it still waits for."""
+    async with (
+        AsyncOrchestrator(settings=settings) as orchestrator,
+        stdio_server() as (read, write),
+    ):
+        server = build_server(orchestrator, caller, state_key=secrets.token_bytes(32))
+        await server.run(read, write, server.create_initialization_options())
