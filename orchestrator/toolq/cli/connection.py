@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolq.cli.output import warn
 from toolq.contract.errors import UsageError
 
 if TYPE_CHECKING:
@@ -13,7 +14,9 @@ if TYPE_CHECKING:
 
 RedisUrl = Annotated[
     str | None,
-    typer.Option(help="By default TOOLQ_REDIS_URL, or else the `toolq dev` of this folder."),
+    typer.Option(
+        metavar="URL", help="By default TOOLQ_REDIS_URL, or else the `toolq dev` of this folder."
+    ),
 ]
 Tools = Annotated[
     list[str] | None,
@@ -25,16 +28,28 @@ Tools = Annotated[
 ]
 
 
+def find_redis(redis_url: str | None) -> str | None:
+    from toolq import Settings
+    from toolq.embedded.discovery import find_dev_url
+
+    return redis_url or Settings().redis_url or find_dev_url()
+
+
 @contextmanager
 def connect(redis_url: str | None, tools: list[str] | None = None) -> Iterator["Orchestrator"]:
-    from toolq import Orchestrator, Settings, local
-    from toolq.embedded.discovery import NO_REDIS, find_dev_url
+    from toolq import Orchestrator, local
+    from toolq.store.address import masked
 
-    if url := redis_url or Settings().redis_url or find_dev_url():
+    if url := find_redis(redis_url):
+        if tools:
+            warn(f"Using the workers of {masked(url)}, and so not starting {', '.join(tools)}.")
         with Orchestrator(url) as orchestrator:
             yield orchestrator
     elif tools:
         with local(*tools) as orchestrator:
             yield orchestrator
     else:
-        raise UsageError(NO_REDIS)
+        raise UsageError(
+            "No Redis to talk to. Either set TOOLQ_REDIS_URL (or pass --redis-url), "
+            "or start `toolq dev module:tools` in this folder."
+        )

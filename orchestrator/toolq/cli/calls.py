@@ -1,0 +1,78 @@
+"""Showing a call, and what came of it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from toolq.cli.output import duration, one_line, out, plain, print_indented
+from toolq.contract.calls import CallResult, Status
+
+_LONGEST_NAME = 64
+_LONGEST_VALUE = 200
+_LONGEST_CONTENT = 2000
+
+
+def look_of(status: Status) -> tuple[str, str]:
+    """A mark and a style."""
+    if status.has_value:
+        return "✓", "green" if status is Status.SUCCESS else "yellow"
+    if status is Status.AWAITING_APPROVAL:
+        return "?", "magenta"
+    if status in (Status.SKIPPED, Status.CANCELLED, Status.REJECTED, Status.EXPIRED):
+        return "–", "yellow"
+    return ("✗", "red") if status.settled else ("…", "cyan")
+
+
+def signature(name: str, arguments: Mapping[str, Any], *, whole: bool = False) -> Text:
+    """`whole` is for an approver, from whom nothing may be cut off or invisible."""
+    most = None if whole else _LONGEST_VALUE
+    pairs = (
+        Text.assemble(
+            one_line(key if key.isidentifier() else _literal(key), "dim", most=most),
+            ("=", "dim"),
+            one_line(_literal(value), most=most),
+        )
+        for key, value in arguments.items()
+    )
+    tool = one_line(name or "(no name)", "bold", most=_LONGEST_NAME)
+    return Text.assemble(tool, "(", Text(", ").join(pairs), ")")
+
+
+def outcome(call: CallResult) -> Text:
+    remarks = (
+        call.duration_ms is not None and duration(call.duration_ms),
+        call.attempts > 1 and f"{call.attempts} attempts",
+        call.cached and "cached",
+        call.repeat and "a repeat",
+        call.outcome_unknown and "outcome unknown",
+    )
+    said = "".join(f", {remark}" for remark in remarks if remark)
+    return Text.assemble((call.status, look_of(call.status)[1]), (said, "dim"))
+
+
+def print_call(call: CallResult, console: Console = out) -> None:
+    """Its status, and below that what it gave or why it failed."""
+    called = signature(call.name, call.arguments, whole=call.status is Status.AWAITING_APPROVAL)
+    print_indented(called + "  " + outcome(call), 2, console, lead=Text(*look_of(call.status)))
+    if shown := content(call):
+        print_indented(shown, 4, console)
+
+
+def content(call: CallResult) -> Text:
+    if call.type == "image" and call.status.has_value:
+        return one_line(f"({call.value['media_type']})", "dim")
+    whole = call.content
+    shown = plain(whole[:_LONGEST_CONTENT])
+    if len(whole) > _LONGEST_CONTENT:
+        shown.append(f"… ({len(whole):,} characters in all)", "dim")
+    return shown
+
+
+def _literal(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)

@@ -1,0 +1,85 @@
+"""`toolq audit export`."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolq.cli.connection import RedisUrl, connect
+from toolq.cli.output import print_json, warn
+from toolq.contract.errors import RedisUnavailable, UsageError
+
+if TYPE_CHECKING:
+    from toolq import Orchestrator
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_RETRY_AFTER_S = 1
+
+
+def register(app: typer.Typer) -> None:
+    audit = typer.Typer(help="Read the audit log.", no_args_is_help=True)
+    audit.command()(export)
+    app.add_typer(audit, name="audit")
+
+
+def export(
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="ISO 8601, or an age such as 15m, 2h or 7d."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Up to this, and not including it.")
+    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on with new events as they are written.")
+    ] = False,
+    redis_url: RedisUrl = None,
+) -> None:
+    """Print events as JSON Lines, in the order written."""
+    from toolq.store import audit
+
+    if follow and until:
+        raise UsageError("--follow never ends, so it cannot have --until.")
+    start = audit.bound(_moment(since, "--since")) if since else "0"
+    end = audit.bound(_moment(until, "--until")) if until else None
+    if end is not None and int(end) <= int(start):
+        raise UsageError("--until must be later than --since.")
+    with connect(redis_url) as orchestrator:
+        _export(orchestrator, f"{start}-0", f"({end}-0" if end else "+", follow=follow)
+
+
+def _export(orchestrator: "Orchestrator", start: str, end: str, *, follow: bool) -> None:
+    from toolq.store import audit
+
+    last, reached, away = None, False, False
+    while True:
+        try:
+            events, cursor = orchestrator.perform(audit.page(f"({last}" if last else start, end))
+            reached, away, last = True, False, cursor or last
+            for event in events:
+                print_json(event.model_dump(mode="json", exclude_defaults=True), indent=None)
+            if cursor is None:
+                if not follow:
+                    return
+                orchestrator.perform(audit.await_more(orchestrator.settings, last or start))
+        except RedisUnavailable as error:
+            if not (follow and reached):
+                raise
+            if not away:
+                warn(f"{error} The export will go on from here when it is back.")
+            away = True
+            time.sleep(_RETRY_AFTER_S)
+
+
+def _moment(text: str, option: str) -> datetime:
+    try:
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text.strip()):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        return datetime.fromisoformat(text.strip()).astimezone()
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"{option} {text!r} is not a time. Write 2027-01-31, 2027-01-31T09:00 (local time), "
+            "2027-01-31T09:00Z, or an age such as 15m, 2h or 7d."
+        ) from None

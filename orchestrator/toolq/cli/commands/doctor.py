@@ -1,0 +1,61 @@
+"""`toolq doctor` and `toolq retire`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from toolq.cli.connection import RedisUrl, connect
+from toolq.cli.output import AsJson, Exit, counted, out, plain, print_indented, print_json
+from toolq.contract.errors import UsageError
+
+_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
+_INDENT = 15
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(doctor)
+    app.command()(retire)
+
+
+def doctor(redis_url: RedisUrl = None, as_json: AsJson = False) -> None:
+    """Check Redis and the workers, and say how to mend what is wrong.
+
+    Exits with 1 for a problem, but not for a warning.
+    """
+    from toolq.cli.checkup import examine
+
+    with connect(redis_url) as orchestrator:
+        findings = list(examine(orchestrator))
+    if as_json:
+        print_json([asdict(finding) for finding in findings])
+    else:
+        for finding in findings:
+            lead = Text.assemble(_MARKS[finding.level], " ", (finding.check, "bold"))
+            print_indented(plain(finding.found), _INDENT, lead=lead)
+            if finding.remedy:
+                print_indented(plain(finding.remedy, "cyan"), _INDENT)
+    if any(finding.level == "problem" for finding in findings):
+        raise typer.Exit(Exit.ERROR)
+
+
+def retire(
+    toolbox: Annotated[str, typer.Argument(help="Its name, as `toolq tools` lists it.")],
+    redis_url: RedisUrl = None,
+) -> None:
+    """Remove from the catalog a toolbox that no worker serves any longer."""
+    from toolq.store import catalog
+
+    with connect(redis_url) as orchestrator:
+        toolboxes = orchestrator.stats(hours=1).toolboxes
+        if toolbox not in toolboxes:
+            known = ", ".join(toolboxes) or "none"
+            raise UsageError(f"The catalog has no toolbox {toolbox!r}. It has: {known}.")
+        if workers := toolboxes[toolbox].workers:
+            raise UsageError(
+                f"{toolbox!r} has {counted(len(workers), 'live worker')}: {', '.join(workers)}. "
+                "Stop them first; one that was killed counts until its lease ends."
+            )
+        orchestrator.perform(catalog.retire(toolbox))
+    out.print(plain(f"Retired {toolbox}. Models are no longer offered its tools."))

@@ -1,0 +1,64 @@
+"""`toolq tools`."""
+
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import typer
+from rich.text import Text
+
+from toolq.cli.connection import RedisUrl, Tools, connect
+from toolq.cli.output import (
+    AsJson,
+    counted,
+    duration,
+    one_line,
+    out,
+    print_indented,
+    print_json,
+)
+
+if TYPE_CHECKING:
+    from toolq.contract.catalog import ToolSpec
+
+
+def register(app: typer.Typer) -> None:
+    app.command("tools")(list_tools)
+
+
+def list_tools(tools: Tools = None, redis_url: RedisUrl = None, as_json: AsJson = False) -> None:
+    """List the catalog."""
+    with connect(redis_url, tools) as orchestrator:
+        specs = sorted(orchestrator.catalog().values(), key=lambda spec: (spec.toolbox, spec.name))
+        toolboxes = orchestrator.stats(hours=1).toolboxes
+    if as_json:
+        print_json([spec.model_dump(mode="json") for spec in specs])
+        return
+    for name, members in groupby(specs, key=lambda spec: spec.toolbox):
+        workers = len(toolboxes[name].workers) if name in toolboxes else 0
+        served = Text(counted(workers, "live worker"), "dim" if workers else "red")
+        out.print(one_line(f"{name} ", "bold"), served)
+        for spec in members:
+            print_indented(_signature(spec) + Text("  ") + one_line(_terms(spec), "dim"), 2)
+            print_indented(one_line(" ".join(spec.description.partition("\n\n")[0].split())), 4)
+
+
+def _signature(spec: "ToolSpec") -> Text:
+    required = spec.parameters.get("required", ())
+    names = (n if n in required else f"{n}?" for n in spec.parameters.get("properties", {}))
+    return Text.assemble(one_line(spec.name, "cyan"), one_line(f"({', '.join(names)})"))
+
+
+def _terms(spec: "ToolSpec") -> str:
+    rate = spec.rate_limit
+    terms = (
+        spec.effect,
+        duration(spec.timeout_ms),
+        spec.needs_confirm and "approval",
+        spec.required_permission and f"needs {spec.required_permission}",
+        spec.cache_ttl_s and f"cached {duration(spec.cache_ttl_s * 1000)}",
+        spec.dedupe_on and f"once per {' and '.join(spec.dedupe_on)}",
+        spec.max_concurrency and f"{spec.max_concurrency} at a time",
+        rate and f"{rate.calls} in {duration(rate.per_s * 1000)}",
+        spec.group and f"group {spec.group}",
+    )
+    return ", ".join(term for term in terms if term)

@@ -1,0 +1,40 @@
+"""`toolq trace`."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from toolq.cli.connection import RedisUrl, connect
+from toolq.cli.output import AsJson, local_time, one_line, out, print_json
+from toolq.contract.errors import RunNotFound, UsageError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(trace)
+
+
+def trace(
+    trace_id: Annotated[str, typer.Argument(metavar="ID", help="A trace's id, or a run's.")],
+    redis_url: RedisUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw a trace as a waterfall."""
+    from toolq.cli.waterfall.drawing import Waterfall
+
+    with connect(redis_url) as orchestrator:
+        if not (events := orchestrator.trace(trace_id)):
+            with suppress(RunNotFound):
+                events = orchestrator.trace(orchestrator.get_run(trace_id).trace_id)
+    if not events:
+        raise UsageError(f"No trace or run {trace_id!r}. It may have expired; see `toolq runs`.")
+    if as_json:
+        print_json([event.model_dump(mode="json", exclude_defaults=True) for event in events])
+        return
+    callers = dict.fromkeys(f"for {event.caller}" for event in events if event.caller)
+    about = one_line(", ".join((local_time(events[0].at), *callers)), "dim")
+    out.print(one_line(f"Trace {events[0].trace_id} ", "bold"), about, soft_wrap=True)
+    if any(event.kind in ("planned", "model_round") for event in events):
+        out.print(Waterfall(events))
+    else:
+        out.print("It has no tool calls.")
