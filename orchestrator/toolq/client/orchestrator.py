@@ -24,8 +24,8 @@ class Orchestrator(OrchestratorFlows):
     """Hands a model's calls to the workers. It needs Redis, and none of the tools' code.
 
     Make one and keep it: it is thread-safe and fork-safe, and connects when first used. With no
-    URL it takes TOOLQ_REDIS_URL, or else the `toolq dev` of the current folder. `on_event` is given,
-    as a dict, each audit event that this process writes.
+    URL it takes TOOLQ_REDIS_URL, or else the `toolq dev` of the current folder. `on_event` is
+    given, as a dict, each audit event that this process writes.
     """
 
     def __init__(

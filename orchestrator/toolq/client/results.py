@@ -58,6 +58,7 @@ class RunResult(BaseModel):
         reply, limits, owed, told = self._source
         owed = owed if call_ids is None else frozenset(call_ids)
         due = [call for call in self.calls if call.id in owed and call.status.settled]
-        told.open_ids = owed - {call.id for call in due}
+        still_open = owed if told.open_ids is None else told.open_ids
+        told.open_ids = still_open - {call.id for call in due}
         messages: list[Message] = providers.followup_messages(due, format or reply.format, limits)
         return messages

@@ -1,5 +1,6 @@
 """Reading a tool's parameters and description from its function."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,10 +26,23 @@ class Signature:
     returns: Any
 
 
+def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
+    """What holds the hints and the docstring of a partial or a callable object."""
+    if isinstance(function, functools.partial):
+        return innermost(function.func)
+    return (
+        function
+        if inspect.isroutine(function) or hasattr(function, "__wrapped__")
+        else type(function).__call__
+    )
+
+
 def read_signature(function: Callable[..., Any], docstring: str | None) -> Signature:
     """Raises ValueError, saying how to mend it, for a function that cannot be a tool."""
+    # What a partial has bound is the author's to say, and never the model's.
+    bound = function.keywords if isinstance(function, functools.partial) else {}
     try:
-        hints = get_type_hints(function, include_extras=True)
+        hints = get_type_hints(innermost(function), include_extras=True)
     except NameError as error:
         raise ValueError(
             f"a type hint cannot be resolved ({error}). Define the type at module level"
@@ -37,6 +51,8 @@ def read_signature(function: Callable[..., Any], docstring: str | None) -> Signa
     parameters, context_name, takes_any_name = {}, None, False
     for name, parameter in inspect.signature(function).parameters.items():
         hint = hints.get(name, Any)
+        if name in bound:
+            continue
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
             raise ValueError(f"arguments come by name, so make {name!r} an ordinary parameter")
         if parameter.kind is parameter.VAR_KEYWORD:

@@ -15,7 +15,7 @@ from toolq.contract.errors import ContractError
 from toolq.contract.hooks import Hook
 from toolq.contract.policies import LAST_CACHED, Breaker, Effect, Isolation, RateLimit
 from toolq.contract.schemas import Schema
-from toolq.contract.signatures import Signature, read_signature
+from toolq.contract.signatures import Signature, innermost, read_signature
 from toolq.contract.validation import HintValidator, SchemaValidator, Validator
 from toolq.contract.values import Flattener, NotJson, secret_schema
 
@@ -126,7 +126,7 @@ def _build(function: Callable[..., Any], options: dict[str, Any], summary: str |
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ValueError("a tool returns one result. Use return, and ctx.progress() on the way")
 
-    signature = read_signature(function, function.__doc__ or summary)
+    signature = read_signature(function, innermost(function).__doc__ or summary)
     validator = _validator(signature, options.pop("parameters", None))
     names = list(validator.schema.get("properties", {}))
     keywords = list(signature.parameters) if isinstance(validator, HintValidator) else names
@@ -134,7 +134,7 @@ def _build(function: Callable[..., Any], options: dict[str, Any], summary: str |
     def hook(option: str) -> Hook | None:
         return Hook(option, options[option], keywords) if callable(options.get(option)) else None
 
-    is_async = inspect.iscoroutinefunction(function)
+    is_async = inspect.iscoroutinefunction(innermost(function))
     if options.get("isolation") == "loop" and not is_async:
         raise ValueError("a def tool would block the loop. Make it async def, or drop isolation")
     if options.get("validate") is not None and not callable(options["validate"]):
