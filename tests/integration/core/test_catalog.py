@@ -1,0 +1,64 @@
+import subprocess
+
+import pytest
+
+from tests.harness import step
+from toolq import ContractError, Toolbox
+from toolq.embedded.stack import worker_command
+from toolq.store import catalog
+
+
+def publish(fleet, toolbox, *names):
+    tools = Toolbox(toolbox)
+    for name in names:
+        tools.register(lambda: None, name=name)
+    fleet.orchestrator.perform(catalog.publish(tools))
+
+
+def test_a_backend_follows_the_catalog_without_a_restart(new_fleet):
+    fleet = new_fleet()
+    publish(fleet, "shop", "old")
+    publish(fleet, "mail", "send")
+    assert fleet.submit(step("new")).snapshot().calls[0].status == "unknown_tool"
+    publish(fleet, "shop", "new")
+    calls = fleet.submit(step("new"), step("old"), step("send")).snapshot().calls
+    assert [call.status for call in calls] == ["queued", "unknown_tool", "queued"]
+
+
+def test_two_toolboxes_may_not_claim_one_name(new_fleet):
+    fleet = new_fleet()
+    publish(fleet, "shop", "refund")
+    with pytest.raises(ContractError, match="toolq retire shop"):
+        publish(fleet, "billing", "charge", "refund")
+    assert list(fleet.orchestrator.catalog()) == ["refund"]
+
+
+BROKEN_LIFESPAN = """
+from toolq import Toolbox
+tools = Toolbox("shop", lifespan=lambda: open("/no/such/database"))
+@tools.tool
+{kind} find(): ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("x = 1", "does not name a Toolbox"),
+        ("import not_installed", "No module named 'not_installed'"),
+        (BROKEN_LIFESPAN.format(kind="def"), "lifespan raised FileNotFoundError"),
+        (BROKEN_LIFESPAN.format(kind="async def"), "lifespan raised FileNotFoundError"),
+    ],
+    ids=["no toolbox", "import", "sync lifespan", "async lifespan"],
+)
+def test_a_worker_that_cannot_serve_says_why_and_exits(new_fleet, tmp_path, source, cause):
+    (tmp_path / "shop.py").write_text(source)
+    ran = subprocess.run(
+        worker_command("shop:tools"),
+        cwd=tmp_path,
+        env=new_fleet().env(),
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 1
+    assert cause in ran.stderr
