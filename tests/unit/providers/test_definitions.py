@@ -133,6 +133,15 @@ def test_a_schema_that_strict_mode_would_narrow_stays_as_it_is(annotation):
     assert (tool["strict"], tool["parameters"]) == (False, taking(annotation))
 
 
+def test_the_text_prompt_says_all_that_the_schema_does():
+    tree = {"name": "tree", "description": "", "parameters": Node.model_json_schema()}
+    prompt = definitions([*TOOLS, tree], "text")
+    assert '{"name": "ship", "arguments": {"to": {}}}' in prompt
+    assert re.search(r"- to: Where it goes\. .*street.*floor", prompt)
+    assert re.search(r'- speed \(optional\): .*\["slow", "fast"\]', prompt)
+    assert '"$defs": {"Node"' in prompt
+
+
 def test_the_text_prompt_lists_the_tools_and_its_examples_parse():
     prompt = definitions(TOOLS, "text")
     assert all(f'"name": "{tool["name"]}"' in prompt for tool in TOOLS)

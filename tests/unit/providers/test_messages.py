@@ -124,7 +124,7 @@ def test_no_output_breaks_out_of_its_tool_response(text, as_json):
     value = {text: [[text], [None]]} if as_json else text
     reply = Reply("text", [ParsedCall(text, {}, "a")], "")
     [message] = result_messages(reply, [result(value)], "text")
-    opening, line, closing = message["content"].splitlines()
+    opening, line, closing, _reminder = message["content"].splitlines()
     assert (opening, closing) == ("<tool_response>", "</tool_response>")
     assert json.loads(line) == {"name": text, "result": value}
     assert not any(token in line for token in TOKENS)

@@ -5,20 +5,30 @@ import re
 from collections.abc import Sequence
 
 from toolq.contract.replies import Message, ParsedCall
+from toolq.providers.data import Object, without
 from toolq.providers.interface import Tool, Writer
-from toolq.providers.prompts import system_prompt
+from toolq.providers.prompts import AFTER_RESULTS, system_prompt
 from toolq.providers.results import Answer
+from toolq.providers.schemas import inlined, map_children
 
 # What tags and chat-template tokens begin with: <tool_call>, <|im_end|>, [INST], [|user|].
 # In JSON these occur only within strings, where an escape means the same.
 _MARKUP = re.compile(r"[<＜◁]|\[(?=[/|A-Z]|[gs]MASK|e~\[)|\](?=~!?b[\[\]])|[\x85\u2028\u2029]")
+_BLANKS: Object = {
+    "string": "...",
+    "integer": 0,
+    "number": 0,
+    "boolean": False,
+    "array": [],
+    "object": {},
+}
 
 
 class Text(Writer):
     format = "text"
 
     def definitions(self, tools: Sequence[Tool], *, strict: bool) -> str:
-        return system_prompt([_inert(_json(tool._asdict())) for tool in tools])
+        return system_prompt({tool.name: _described(tool) for tool in tools})
 
     def turn(self, text: str, steps: Sequence[ParsedCall]) -> list[Message]:
         calls = [
@@ -28,7 +38,7 @@ class Text(Writer):
         return [{"role": "assistant", "content": "\n".join([text, *calls] if text else calls)}]
 
     def results(self, answers: Sequence[Answer]) -> list[Message]:
-        return [self.user_message("\n".join(map(tool_response, answers)), ())]
+        return [self.user_message("\n".join([*map(tool_response, answers), AFTER_RESULTS]), ())]
 
 
 def tool_response(answer: Answer, **about: object) -> str:
@@ -39,6 +49,38 @@ def tool_response(answer: Answer, **about: object) -> str:
     key = "error" if answer.failed else "result"
     body = answer.body if answer.is_json else _json(answer.body)
     return _tagged("tool_response", f'{_json(fields)[:-1]}, "{key}": {body}}}')
+
+
+def _described(tool: Tool) -> str:
+    """The tool's purpose, a call to fill in, and what its blanks cannot say of the parameters."""
+    schema = _lean(inlined(tool.parameters))
+    properties, required = schema["properties"], schema.get("required", ())
+    arguments = {name: _blank(properties.get(name)) for name in required}
+    call = _tagged("tool_call", _json({"name": tool.name, "arguments": arguments}))
+    lines = [tool.description.strip() or tool.name, call]
+    for name, value in properties.items():
+        facts = dict(value) if isinstance(value, dict) else {}
+        if name in required and str(facts.get("type")) in _BLANKS:
+            del facts["type"]
+        about = f"{facts.pop('description', '')} {_inert(_json(facts)) if facts else ''}".strip()
+        if about or name not in required:
+            lines.append(f"- {name}{'' if name in required else ' (optional)'}: {about}")
+    if rest := without(schema, "type", "properties", "required", "description"):
+        lines.append(f"Also: {_inert(_json(rest))}")
+    return "\n".join(lines)
+
+
+def _lean(schema: Object) -> Object:
+    """Without what pydantic adds to every schema, and a small model copies into its calls."""
+    return {
+        keyword: value
+        for keyword, value in map_children(schema, _lean).items()
+        if keyword != "title" and (keyword, value) != ("additionalProperties", False)
+    }
+
+
+def _blank(schema: object) -> object:
+    return _BLANKS.get(str(schema.get("type")), "...") if isinstance(schema, dict) else "..."
 
 
 def _tagged(tag: str, json_text: str) -> str:
