@@ -18,15 +18,24 @@ router = APIRouter(tags=["events"])
 # Proxies close a connection that has been silent for a minute or so.
 _PING_EVERY_S = 15
 
-
-class _EventStream(StreamingResponse):
-    media_type = "text/event-stream"
+_MEDIA_TYPE = "text/event-stream"
+_FRAME = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string", "description": "The event's position in its run."},
+        "event": {"type": "string", "description": "Its kind."},
+        "data": {"type": "string", "description": "An `Event`, as JSON."},
+    },
+}
 
 
 @router.get(
     "/v1/runs/{run_id}/events",
-    response_class=_EventStream,
-    responses={204: {"description": "The run has finished, and there are no more events."}},
+    response_class=StreamingResponse,
+    responses={
+        200: {"content": {_MEDIA_TYPE: {"itemSchema": _FRAME}}},
+        204: {"description": "The run has finished, and there are no more events."},
+    },
 )
 async def follow_events(
     service: Shared,
@@ -40,9 +49,10 @@ async def follow_events(
     # An EventSource reconnects whenever a stream ends, until it is answered 204.
     if after and await _has_ended(run, after):
         return Response(status_code=204)
-    return _EventStream(
+    return StreamingResponse(
         _frames(service.follow(run, after, _PING_EVERY_S)),
         headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
+        media_type=_MEDIA_TYPE,
     )
 
 

@@ -1,0 +1,35 @@
+import pytest
+
+from tests.harness import Fleet
+from tests.integration.gateway.serving import SHOP, Gateway, Ledger
+from tests.integration.mcp.clients import CONFIGURED, over_http
+
+
+@pytest.fixture(scope="package")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="package")
+def fleet(redis_server, tmp_path_factory):
+    fleet = Fleet(redis_server.url, tmp_path_factory.mktemp("mcp"))
+    fleet.start_workers(SHOP)
+    yield fleet
+    fleet.close()
+
+
+@pytest.fixture(scope="package")
+def gateway(fleet):
+    with Gateway(fleet, **CONFIGURED) as gateway:
+        yield gateway
+
+
+@pytest.fixture(params=["auto", "legacy"])
+def connect(request, gateway):
+    """Makes clients of the 2026 protocol, and then of the handshake era."""
+    return lambda **options: over_http(gateway, mode=request.param, **options)
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return Ledger(tmp_path)
