@@ -1,0 +1,253 @@
+"""One turn: offer tools, ask the model, run its calls, feed back their results, and again."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from toolq import providers
+from toolq.agent import offering, recall
+from toolq.agent.config import Config
+from toolq.agent.history import is_the_models, read_history, user_message
+from toolq.agent.pending import OpenRun, Pending
+from toolq.agent.repeats import Made, Repeats
+from toolq.agent.rounds import Round
+from toolq.agent.submitting import RoundSubmission
+from toolq.agent.turns import NOTICES, Outcome, TracedCall, Turn, Usage
+from toolq.agent.waits import Interrupted, Work, stored
+from toolq.client.submitting import SubmitOptions, read_options
+from toolq.contract.caller import Caller
+from toolq.contract.calls import Status
+from toolq.contract.catalog import ToolSpec
+from toolq.contract.errors import RedisUnavailable, ToolqError
+from toolq.contract.replies import Message, Reply
+
+
+class Loop:
+    """At every wait, `turn` is one that the backend could store and go on from."""
+
+    def __init__(
+        self,
+        config: Config,
+        message: str | Message | None,
+        narrate: bool,
+        /,
+        *,
+        history: Sequence[Any] = (),
+        pending: Mapping[str, Any] | None = None,
+        caller: Caller | None = None,
+        conversation_id: str | None = None,
+        trace_id: str | None = None,
+    ) -> None:
+        origin = read_options(caller, conversation_id, trace_id)
+        self._config, self._format, self._narrate = config, config.model.format, narrate
+        self._caller, self._conversation_id = caller, conversation_id
+        self._trace_id, self._traceparent = origin.trace_id, origin.traceparent
+        self._trace_is_stated = trace_id is not None
+        self._history = read_history(history)
+        self._pending = Pending.load(pending, caller)
+        self._resuming = message is None
+        self._messages = [] if message is None else [user_message(message, self._format)]
+        self._reminder: list[Message] = []
+        self._selected: set[str] | None = None
+        self._repeats = Repeats()
+        self._calls: list[TracedCall] = []
+        self._in_flight: tuple[Reply, OpenRun] | None = None
+        self._rounds_before = self._rounds = 0
+        self._usage = Usage()
+        self._has_submitted = False
+        self._outcome: Outcome = "interrupted"
+        self._text = ""
+        self._error: Exception | None = None
+
+    @property
+    def turn(self) -> Turn:
+        messages, calls = list(self._messages), list(self._calls)
+        if self._in_flight:
+            reply, run = self._in_flight
+            messages += self._exchange(reply, run.made)
+            calls += [run.traced(call) for _, call in run.made]
+        return Turn(
+            outcome=self._outcome,
+            text=self._text or NOTICES.get(self._outcome, ""),
+            messages=messages,
+            pending=self._pending.dump(),
+            calls=calls,
+            approvals=self._pending.approvals,
+            trace_id=self._trace_id,
+            rounds=self._rounds,
+            usage=self._usage,
+            error=self._error,
+        )
+
+    def play(self) -> Work[None]:
+        try:
+            self._outcome = yield from self._converse()
+        except Interrupted:
+            pass
+        except Exception as error:
+            # Raising would lose the record of the calls, and invite the backend to repeat them.
+            if not self._has_submitted:
+                raise
+            self._outcome, self._error = "failed", error
+
+    def _converse(self) -> Work[Outcome]:
+        if self._resuming:
+            if not (yield from self._has_something_to_answer()):
+                return self._pause() if self._pending.paused else "idle"
+        else:
+            yield from self._pending.refresh(self._caller)
+            self._messages[:0] = self._deliver()[0]
+        self._pending.paused = False
+        yield from self._prepare()
+        while True:
+            if outcome := (yield from self._play_round()):
+                return outcome
+            if self._repeats.is_stuck:
+                return "repeated_failure"
+            if self._rounds == self._config.max_rounds:
+                return "max_rounds"
+            yield from self._pending.refresh(self._caller)
+            self._catch_up()
+
+    def _has_something_to_answer(self) -> Work[bool]:
+        pending, wait_s = self._pending, self._config.wait_s
+        yield from pending.await_news(self._caller, wait_s, narrate=self._narrate)
+        with_news = [run for run in pending.runs if any(c.status.settled for _, c in run.made)]
+        for run in (with_news or pending.runs)[-1:]:
+            if not self._trace_is_stated:
+                self._trace_id = run.trace_id
+            self._rounds_before = run.round
+        for run in with_news if self._narrate else ():
+            yield from run.follow(self._caller, 0, narrate=True)
+        self._catch_up()
+        last_is_unanswered = bool(self._history) and not is_the_models(self._history[-1])
+        return bool(self._messages) or (last_is_unanswered and not pending.paused)
+
+    def _deliver(self) -> tuple[list[Message], list[Made]]:
+        """Takes the calls that have settled out of `pending`, and words their results."""
+        settled: list[Made] = []
+        for run in self._pending.runs:
+            taken = run.take_settled()
+            self._calls += [run.traced(call) for _, call in taken]
+            settled += taken
+        calls, limits = [call for _, call in settled], self._config.settings.limits
+        return providers.followup_messages(calls, self._format, limits), settled
+
+    def _catch_up(self) -> None:
+        messages, settled = self._deliver()
+        self._messages += messages
+        self._repeats.note(settled)
+
+    def _prepare(self) -> Work[None]:
+        """Finds what stays the same for the whole turn: the reminder, and the router's choice."""
+        config, recalled = self._config, []
+        if self._conversation_id:
+            recent = recall.recent_runs(self._conversation_id, self._caller, recall.RECENT_CALLS)
+            recalled = recall.missing_from(self._history, (yield from stored(recent)), self._format)
+            self._reminder = recall.reminder(recalled, self._format, config.settings.limits)
+        if config.router:
+            catalog, said = (
+                (yield from stored(config.catalogs.read())),
+                self._history + self._messages,
+            )
+            asked = offering.queries(said, self._format, catalog)
+            self._selected = offering.tools_in_use(
+                said, self._format, catalog, [call.name for call in recalled]
+            ) | (
+                yield from offering.retrieve(
+                    config.router, asked, config.k, self._caller, config.groups
+                )
+            )
+
+    def _offer(self) -> Work[list[ToolSpec]]:
+        """In the catalog's order, so that the same tools make the same, cacheable prompt."""
+        groups, selected = self._config.groups, self._selected
+        if selected is not None:
+            selected.update(call.name for call in self._calls)
+        catalog = yield from stored(self._config.catalogs.read())
+        return [
+            spec
+            for spec in catalog.visible_to(self._caller)
+            if (groups is None or spec.group in groups)
+            and (selected is None or spec.name in selected)
+        ]
+
+    def _play_round(self) -> Work[Outcome | None]:
+        config, offered = self._config, (yield from self._offer())
+        options = SubmitOptions(
+            caller=self._caller,
+            conversation_id=self._conversation_id,
+            trace_id=self._trace_id,
+            traceparent=self._traceparent,
+        )
+        self._rounds += 1
+        round = Round(
+            self._rounds_before + self._rounds,
+            config.model,
+            [spec.name for spec in offered],
+            config.settings,
+            partial(RoundSubmission, config.settings, config.catalogs, options),
+        )
+        said = self._history + self._reminder + self._messages
+        try:
+            reply = yield from round.ask(
+                config.model.prompt(config.system, said, [spec.definition for spec in offered])
+            )
+        finally:
+            self._usage += round.usage
+
+        if not reply.steps:
+            yield from round.abandon()
+            self._messages += providers.turn_messages(reply, self._format)
+            self._text = reply.text
+            return "cut_off" if round.report.cut_off else "answered" if reply.text else "no_answer"
+        run = yield from self._run(reply, round)
+        if run.owed:
+            self._text = reply.text
+            return self._pause()
+        return None
+
+    def _run(self, reply: Reply, round: Round) -> Work[OpenRun]:
+        held = self._repeats.held(self._pending.still_open)
+        run = OpenRun(
+            id=round.submission.run_id,
+            trace_id=self._trace_id,
+            round=round.number,
+            owed={step.id: step.name for step in reply.steps},
+        )
+        run.assume_running(reply.steps)
+        # From here on the calls count as made, even if Redis's answer never comes.
+        had_submitted, self._has_submitted = self._has_submitted, True
+        self._in_flight = reply, run
+        self._pending.runs.append(run)
+        try:
+            run.id = (yield from stored(round.submission.submit(reply, held))).id
+        except ToolqError as error:
+            run.id = round.submission.run_id
+            if not (isinstance(error, RedisUnavailable) and error.idempotency_key):
+                self._pending.runs.pop()
+                self._in_flight, self._has_submitted = None, had_submitted
+                yield from round.abandon()
+            raise
+        yield from run.follow(self._caller, self._config.wait_s, narrate=self._narrate)
+
+        self._in_flight = None
+        self._repeats.note(run.made)
+        self._messages += self._exchange(reply, run.made)
+        self._calls += [run.traced(call) for _, call in run.made]
+        run.take_settled()
+        return run
+
+    def _exchange(self, reply: Reply, made: list[Made]) -> list[Message]:
+        calls = [self._repeats.with_warning(call) for _, call in made]
+        results = providers.result_messages(
+            reply, calls, self._format, self._config.settings.limits
+        )
+        return providers.turn_messages(reply, self._format) + results
+
+    def _pause(self) -> Outcome:
+        self._pending.paused = True
+        asks = any(
+            call.status is Status.AWAITING_APPROVAL for _, call in self._pending.runs[-1].made
+        )
+        return "awaiting_approval" if asks else "still_running"

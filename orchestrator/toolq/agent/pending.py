@@ -1,0 +1,161 @@
+"""The calls that the model was told are open, kept by the backend until it has been told more."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
+
+from toolq.agent.repeats import Made
+from toolq.agent.turns import TracedCall
+from toolq.agent.waits import Work, stored
+from toolq.contract import advice
+from toolq.contract.caller import Caller, scope_of
+from toolq.contract.calls import CallResult, Status
+from toolq.contract.errors import RunNotFound, UsageError
+from toolq.contract.replies import ParsedCall
+from toolq.store import audit, runs
+
+_GONE = f"No record of this call is left. {advice.unknown_outcome('write')}"
+_LOOK_EVERY_S = 1
+
+
+class OpenRun(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    id: str
+    trace_id: str
+    round: int
+    owed: dict[str, str]
+    """Tool names by call id."""
+    position: int = 0
+    """Of the last event that was streamed."""
+
+    _made: list[Made] = PrivateAttr(default_factory=list)
+    _is_the_callers: bool = False
+
+    @property
+    def made(self) -> list[Made]:
+        """The owed calls, as last read."""
+        return [(step, call) for step, call in self._made if call.id in self.owed]
+
+    @property
+    def is_active(self) -> bool:
+        return any(call.status in (Status.QUEUED, Status.RUNNING) for _, call in self.made)
+
+    @property
+    def has_news(self) -> bool:
+        return not self.is_active and any(call.status.settled for _, call in self.made)
+
+    def traced(self, call: CallResult) -> TracedCall:
+        return TracedCall.of(call, self.id, self.trace_id)
+
+    def assume_running(self, steps: list[ParsedCall]) -> None:
+        self._is_the_callers = True
+        self._made = [(s, CallResult(id=s.id, name=s.name, status=Status.RUNNING)) for s in steps]
+
+    def read(self, caller: Caller | None, within_s: float = 0) -> Work[None]:
+        """Waits up to `within_s` for the run to come to rest."""
+        found: dict[str, Made] = {}
+        try:
+            if not self._is_the_callers:
+                yield from stored(runs.find(self.id, caller))
+                self._is_the_callers = True
+            snapshot = yield from stored(runs.wait(self.id, within_s))
+            found = {m[1].id: m for m in zip(snapshot.reply.steps, snapshot.calls, strict=True)}
+        except RunNotFound:
+            pass
+        self._made = [found.get(id) or _gone(id, name) for id, name in self.owed.items()]
+
+    def follow(self, caller: Caller | None, within_s: float, *, narrate: bool) -> Work[None]:
+        deadline = time.monotonic() + within_s
+        if narrate and self._is_the_callers:
+            yield from self._narrate(caller, deadline)
+        yield from self.read(caller, max(deadline - time.monotonic(), 0))
+
+    def take_settled(self) -> list[Made]:
+        settled = [(step, call) for step, call in self.made if call.status.settled]
+        for _, call in settled:
+            del self.owed[call.id]
+        return settled
+
+    def _narrate(self, caller: Caller | None, deadline: float) -> Work[None]:
+        """Yields the run's events until it is at rest, which no event marks unless it finishes."""
+        may_pause = self.position > 0
+        while True:
+            if may_pause:
+                yield from self.read(caller)
+            at_rest, now = not self.is_active, time.monotonic()
+            until = now if at_rest else min(deadline, now + _LOOK_EVERY_S)
+            try:
+                events, ended = yield from stored(audit.of_run(self.id, self.position, until))
+            except RunNotFound:
+                return
+            for event in events:
+                self.position = event.position
+                may_pause |= event.kind in ("approval_requested", "parked")
+                if event.call_id is None or event.call_id in self.owed:
+                    yield event
+            if (ended and (events or at_rest)) or now >= deadline:
+                return
+            may_pause |= not events
+
+
+class Pending(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    scope: str
+    runs: list[OpenRun]
+    paused: bool = False
+    """The history ends with open calls, so the model has nothing to add until one settles."""
+
+    @classmethod
+    def load(cls, kept: Mapping[str, Any] | None, caller: Caller | None) -> Self:
+        if kept is None:
+            return cls(scope=scope_of(caller), runs=[])
+        try:
+            pending = cls.model_validate(kept)
+        except ValidationError:
+            raise UsageError("pending must be the last turn's `pending`, unchanged.") from None
+        if pending.scope != scope_of(caller):
+            raise UsageError("This `pending` is another caller's. Pass the caller of its turn.")
+        return pending
+
+    def dump(self) -> dict[str, Any] | None:
+        owing = [run for run in self.runs if run.owed]
+        return self.model_copy(update={"runs": owing}).model_dump() if owing else None
+
+    @property
+    def still_open(self) -> list[Made]:
+        return [made for run in self.runs for made in run.made]
+
+    @property
+    def approvals(self) -> list[TracedCall]:
+        return [
+            run.traced(call)
+            for run in self.runs
+            for _, call in run.made
+            if call.status is Status.AWAITING_APPROVAL
+        ]
+
+    def refresh(self, caller: Caller | None) -> Work[None]:
+        self.runs = [run for run in self.runs if run.owed]
+        for run in self.runs:
+            yield from run.read(caller)
+
+    def await_news(self, caller: Caller | None, within_s: float, *, narrate: bool) -> Work[None]:
+        """Until one run has results to deliver, so that a long job holds up no other."""
+        deadline = time.monotonic() + within_s
+        yield from self.refresh(caller)
+        while not any(run.has_news for run in self.runs):
+            active = [run for run in self.runs if run.is_active]
+            if not active or (left_s := deadline - time.monotonic()) <= 0:
+                break
+            share_s = left_s if len(active) == 1 else min(left_s, _LOOK_EVERY_S) / len(active)
+            for run in active:
+                yield from run.follow(caller, share_s, narrate=narrate)
+
+
+def _gone(call_id: str, name: str) -> Made:
+    call = CallResult(id=call_id, name=name, status=Status.ERROR, error=_GONE, outcome_unknown=True)
+    return ParsedCall(name, id=call_id), call

@@ -1,0 +1,120 @@
+"""A backend in miniature, over either agent and either SDK."""
+
+import json
+import secrets
+import ssl
+
+import anthropic
+import openai
+import pytest
+
+from tests.unit.providers.pairing import check_history
+from tests.unit.providers.scripted_server import Call, Turn
+from toolq import Caller
+from toolq.agent import AnthropicModel, OpenAIModel
+
+TOOLS = "tests.integration.agent.shop:tools"
+ANA = Caller("ana", permissions={"orders:refund"})
+
+# Each client would otherwise load the machine's certificates, which takes longer than a test.
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+both_agents = pytest.mark.parametrize("awaited", [False, True], ids=["sync", "async"])
+both_sdks = pytest.mark.parametrize("api", ["openai", "anthropic"])
+
+
+def calling(tool, text="", **arguments):
+    return Turn(text, calls=[Call(tool, arguments)])
+
+
+def written(tool, **arguments):
+    return f"<tool_call>\n{json.dumps({'name': tool, 'arguments': arguments})}\n</tool_call>"
+
+
+def said(messages):
+    return json.dumps(messages, ensure_ascii=False)
+
+
+def shown(events):
+    text = {}
+    for event in events:
+        if event.kind == "text":
+            text[event.round] = text.get(event.round, "") + event.text
+        elif event.kind == "retract":
+            del text[event.round]
+    return list(text.values())
+
+
+def offered(request):
+    return [tool.get("function", tool)["name"] for tool in request.body.get("tools", ())]
+
+
+def sdk_model(api, url, awaited, **options):
+    sdk, model = (openai, OpenAIModel) if api == "openai" else (anthropic, AnthropicModel)
+    client = getattr(sdk, "Async" * awaited + model.__name__.removesuffix("Model"))
+    http = (sdk.DefaultAsyncHttpxClient if awaited else sdk.DefaultHttpxClient)(verify=_TLS)
+    return model(client(base_url=url, api_key="sk-test", http_client=http), "scripted", **options)
+
+
+class Order:
+    def __init__(self, ledger):
+        self.id = f"A{secrets.token_hex(4)}"
+        self._path = ledger / self.id
+
+    @property
+    def actions(self):
+        return self._path.read_text().split() if self._path.exists() else []
+
+    def let_ship(self):
+        self._path.with_suffix(".go").touch()
+
+
+class Chat:
+    """Keeps only JSON between turns, and checks the history after each."""
+
+    def __init__(self, agent, runner, format, **options):
+        self.agent, self.runner, self.format = agent, runner, format
+        self.options = {"caller": ANA, **options}
+        self.history, self.pending = [], None
+
+    def say(self, message):
+        return self._store(self._awaited(self.agent.run(message, **self._given())))
+
+    def resume(self):
+        return self._store(self._awaited(self.agent.resume(**self._given())))
+
+    def recent_calls(self, *arguments, **options):
+        return self._awaited(self.agent.recent_calls(*arguments, **options))
+
+    def stream(self, message=None, until=lambda event: False):
+        """Returns the events, up to the first that `until` accepts, and the turn."""
+        stream, events = self.agent.stream(message, **self._given()), []
+
+        async def read():
+            async with stream:
+                async for event in stream:
+                    events.append(event)
+                    if until(event):
+                        break
+
+        if self.runner:
+            self.runner.run(read())
+        else:
+            with stream:
+                for event in stream:
+                    events.append(event)
+                    if until(event):
+                        break
+        return events, self._store(stream.turn)
+
+    def _given(self):
+        return {"history": self.history, "pending": self.pending, **self.options}
+
+    def _awaited(self, result):
+        return self.runner.run(result) if self.runner else result
+
+    def _store(self, turn):
+        kept = json.dumps([self.history + turn.messages, turn.pending])
+        self.history, self.pending = json.loads(kept)
+        check_history(self.format, self.history)
+        return turn

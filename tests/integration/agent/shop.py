@@ -1,0 +1,67 @@
+"""Tools that write what they did to a file named after the order, for the test to count."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import Annotated
+
+from toolq import Context, Sensitive, Toolbox, ToolError
+
+tools = Toolbox("shop")
+
+
+def record(order_id, action):
+    with Path(os.environ["SHOP_LEDGER"], order_id).open("a") as ledger:
+        ledger.write(f"{action}\n")
+
+
+@tools.tool(effect="read", group="orders")
+async def find_order(order_id: str) -> dict:
+    """Look up an order by its number."""
+    if order_id == "missing":
+        raise ToolError("No such order.")
+    record(order_id, "found")
+    return {"id": order_id, "total": 25}
+
+
+@tools.tool(needs_confirm=True, required_permission="orders:refund", group="orders")
+async def refund(order_id: str, amount: float) -> str:
+    """Refund an order."""
+    record(order_id, "refunded")
+    return f"Refunded {amount}."
+
+
+@tools.tool(group="orders")
+async def charge(order_id: str, pin: Annotated[str, Sensitive] = "") -> str:
+    """Charge a card."""
+    record(order_id, "charged")
+    return "Charged."
+
+
+@tools.tool(timeout_ms=300, breaker=None)
+async def charge_and_hang(order_id: str) -> None:
+    """Never answers."""
+    record(order_id, "charged")
+    await asyncio.Event().wait()
+
+
+@tools.tool(timeout_ms=120_000)
+async def ship(ctx: Context, order_id: str) -> str:
+    """Send a parcel, once the test lets it."""
+    ctx.progress("Packing")
+    while not Path(os.environ["SHOP_LEDGER"], f"{order_id}.go").exists():
+        await asyncio.sleep(0.01)
+    record(order_id, "shipped")
+    return "Shipped."
+
+
+@tools.tool(effect="read", sticky=["unit"])
+async def get_weather(city: str, unit: str = "celsius") -> str:
+    """Get the temperature in a city."""
+    return f"68 {unit} in {city}"
+
+
+@tools.tool
+async def book_hotel(town: str) -> str:
+    """Book a room."""
+    return f"Booked in {town}."

@@ -1,0 +1,62 @@
+import pytest
+from typer.testing import CliRunner
+
+from tests.integration.agent.chats import both_sdks, calling, written
+from tests.unit.providers.scripted_server import Failure, Turn
+from toolq import UsageError
+from toolq.cli import build_app
+from toolq.cli.commands import chat as command
+
+
+@pytest.fixture
+def talk(shop, server):
+    def run(typed, *options):
+        arguments = ["chat", "--model", "m", "--base-url", server.url, *options]
+        return CliRunner().invoke(build_app(), arguments, input=typed, env=shop.env())
+
+    return run
+
+
+@both_sdks
+@pytest.mark.parametrize(("answer", "status"), [("y", "success"), ("", "rejected")])
+def test_a_chat_asks_for_approval_and_goes_on(talk, server, order, api, answer, status):
+    server.script(calling("refund", order_id=order.id, amount=25), Turn("Settled."), Turn("Bye."))
+    result = talk(f"Refund it\n{answer}\n\nThanks\n", "--api", api, "--permission", "orders:refund")
+
+    assert result.exit_code == 0, result.output
+    assert f'Approve refund {{"order_id": "{order.id}", "amount": 25.0}}? [y/N]' in result.output
+    assert f"refund: {status}" in result.output
+    assert "Settled.\n" in result.output and "Bye.\n" in result.output
+    assert order.actions == ["refunded"] * (answer == "y")
+
+
+def test_the_models_words_stay_text(talk, server):
+    server.script(Turn(written("get_weather", city="\x9b2J")), Turn("[red]Hi\x1b[2J"))
+    output = talk("Hi\n", "--protocol", "text").output
+    assert "[red]Hi\\x1b[2J" in output and "get_weather: success" in output
+    assert "\x1b[2J" not in output and "\x9b" not in output
+
+
+def test_a_failure_is_shown_and_the_chat_goes_on(talk, server):
+    server.script(Failure(401), Turn("Hello."), Failure(401))
+    result = talk("Hi\nHi\nHi\n")
+    assert "AuthenticationError" in result.stderr and "Hello." in result.stdout
+    assert result.exit_code == 1
+
+
+@both_sdks
+def test_another_server_never_gets_the_sdks_own_key(monkeypatch, server, api):
+    monkeypatch.setenv(f"{api.upper()}_API_KEY", "sk-private")
+
+    def key_for(base_url):
+        return command._connect_model(api, "m", base_url, "native")._create.__self__._client.api_key
+
+    assert (key_for(server.url), key_for(None)) == ("none", "sk-private")
+    monkeypatch.setenv("TOOLQ_MODEL_API_KEY", "sk-for-it")
+    assert key_for(server.url) == "sk-for-it"
+
+
+def test_a_missing_key_is_named(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with pytest.raises(UsageError, match="OPENAI_API_KEY"):
+        command.chat("m")
