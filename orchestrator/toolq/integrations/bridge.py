@@ -1,0 +1,139 @@
+"""An adapter's way to the workers, from sync and from async code."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, TypedDict
+
+from toolq.client.async_orchestrator import AsyncOrchestrator
+from toolq.client.orchestrator import Orchestrator
+from toolq.client.runs import AsyncRun
+from toolq.client.submitting import check_caller
+from toolq.contract.caller import Caller
+from toolq.contract.catalog import ToolSpec
+from toolq.contract.errors import RunNotFound, ToolqError, UsageError
+from toolq.integrations.turns import Decision, Outcome, Steps, T, Turn, conclude, find_or_submit
+
+
+class AdapterOptions(TypedDict, total=False):
+    caller: Callable[[Any], Caller | None]
+    """Given the framework's context. By default the context itself, or its `caller`."""
+    groups: Collection[str] | None
+    """Offer only these groups' tools."""
+
+
+def _caller_in(context: Any) -> Any:
+    if isinstance(context, Caller):
+        return context
+    if isinstance(context, Mapping):
+        return context.get("caller")
+    return getattr(context, "caller", None)
+
+
+class Bridge:
+    def __init__(
+        self,
+        orchestrator: Orchestrator | AsyncOrchestrator,
+        caller: Callable[[Any], Caller | None] = _caller_in,
+        groups: Collection[str] | None = None,
+    ) -> None:
+        if not isinstance(orchestrator, Orchestrator | AsyncOrchestrator):
+            kind = type(orchestrator).__name__
+            raise UsageError(f"Pass an Orchestrator or an AsyncOrchestrator, not a {kind}.")
+        if not callable(caller):
+            raise UsageError("caller is a function of the context: caller=lambda context: ...")
+        self._given = orchestrator
+        self._read_caller = caller
+        self._groups = {groups} if isinstance(groups, str) else groups
+        self.settings = orchestrator.settings
+
+    @cached_property
+    def client(self) -> Orchestrator:
+        given = self._given
+        return given if isinstance(given, Orchestrator) else Orchestrator(settings=self.settings)
+
+    @cached_property
+    def async_client(self) -> AsyncOrchestrator:
+        if isinstance(self._given, AsyncOrchestrator):
+            return self._given
+        return AsyncOrchestrator(settings=self.settings)
+
+    def caller_of(self, context: object) -> Caller | None:
+        caller = self._read_caller(context)
+        check_caller(caller)
+        return caller
+
+    def in_groups(self, specs: Iterable[ToolSpec]) -> list[ToolSpec]:
+        return [spec for spec in specs if self._groups is None or spec.group in self._groups]
+
+    def offered(self, context: object) -> list[ToolSpec]:
+        return self.in_groups(self.client.catalog().visible_to(self.caller_of(context)))
+
+    async def aoffered(self, context: object) -> list[ToolSpec]:
+        catalog = await self.async_client.catalog()
+        return self.in_groups(catalog.visible_to(self.caller_of(context)))
+
+    def run(self, turn: Turn, decisions: Sequence[Decision] = ()) -> Outcome:
+        """Returns when the turn is at rest. An interrupted wait cancels its calls."""
+        run = None
+        try:
+            run = _drive(find_or_submit(self.client, turn, decisions))
+            return _drive(conclude(run, turn, decisions, self.settings.limits))
+        except KeyboardInterrupt:
+            # An interrupted submit may have landed, and sending it again is how to find it.
+            if run := run or _drive(find_or_submit(self.client, turn, decisions)):
+                run.cancel()
+            raise
+
+    async def arun(self, turn: Turn, decisions: Sequence[Decision] = ()) -> Outcome:
+        # Shielded, since a submit that is on its way lands whether or not anyone waits for it.
+        finding = asyncio.create_task(_adrive(find_or_submit(self.async_client, turn, decisions)))
+        try:
+            run = await asyncio.shield(finding)
+            return await _adrive(conclude(run, turn, decisions, self.settings.limits))
+        except asyncio.CancelledError:
+            stopping = asyncio.create_task(self._cancel(finding))
+            # anyio cancels every await anew, and the loop may end as soon as this returns.
+            while not stopping.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.shield(stopping)
+            raise
+
+    async def reject(self, decision: Decision) -> None:
+        """For a framework that answers a refused call itself: nothing may approve it later."""
+        ticket = decision.ticket
+        with suppress(RunNotFound):
+            run = await self.async_client.get_run(ticket.run_id)
+            await run.reject(ticket.call_id, decision.by, decision.reason)
+
+    async def _cancel(self, finding: Awaitable[AsyncRun | None]) -> None:
+        # With Redis away there is nobody to tell, and the cancellation must still go through.
+        with suppress(ToolqError, TimeoutError):
+            if run := await finding:
+                await asyncio.wait_for(run.cancel(), self.settings.redis_timeout_s)
+
+
+def _drive(steps: Steps[T]) -> T:
+    value = None
+    try:
+        while True:
+            value = steps.send(value)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+
+
+async def _adrive(steps: Steps[T]) -> T:
+    try:
+        pending = next(steps)
+        while True:
+            try:
+                value = await pending
+            except ToolqError as error:
+                pending = steps.throw(error)
+            else:
+                pending = steps.send(value)
+    except StopIteration as end:
+        result: T = end.value
+        return result

@@ -1,0 +1,253 @@
+"""The catalog as the tools of a LangChain agent, or as a node of a LangGraph graph."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Unpack
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import BaseTool
+from langgraph.checkpoint.base.id import UUID
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.runtime import get_runtime
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel, Field
+
+from toolq import providers
+from toolq.client.async_orchestrator import AsyncOrchestrator
+from toolq.client.orchestrator import Orchestrator
+from toolq.contract.catalog import ToolSpec
+from toolq.contract.errors import UsageError
+from toolq.integrations.bridge import AdapterOptions, Bridge
+from toolq.integrations.turns import CUT_OFF, TICKET, Call, Decision, Outcome, Ticket, Turn
+from toolq.planning.references import referenced_steps
+
+__all__ = ["ToolqMiddleware", "ToolqNode"]
+
+# LangChain passes on each provider's own words for a reply that ran out of tokens.
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_STOPPED_SHORT = ("length", "max_tokens", "model_context_window_exceeded", "incomplete")
+_UUID_EPOCH_S = -12_219_292_800
+
+
+class ToolqMiddleware(AgentMiddleware[Any, Any]):
+    """Offers the model the caller's tools, and runs each call to them on the workers."""
+
+    def __init__(
+        self, orchestrator: Orchestrator | AsyncOrchestrator, **options: Unpack[AdapterOptions]
+    ) -> None:
+        self._bridge = Bridge(orchestrator, **options)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse]
+    ) -> ModelResponse:
+        return handler(_offering(request, self._bridge.offered(request.runtime.context)))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse]],
+    ) -> ModelResponse:
+        specs = await self._bridge.aoffered(request.runtime.context)
+        return await handler(_offering(request, specs))
+
+    def wrap_tool_call(
+        self,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], ToolMessage | Command[Any]],
+    ) -> ToolMessage | Command[Any]:
+        return handler(self._routed(request))
+
+    async def awrap_tool_call(
+        self,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
+    ) -> ToolMessage | Command[Any]:
+        return await handler(self._routed(request))
+
+    def _routed(self, request: ToolCallRequest) -> ToolCallRequest:
+        if request.tool is not None:
+            return request
+        tool = _RemoteTool(
+            name=request.tool_call["name"],
+            description="",
+            args_schema={"type": "object", "properties": {}},
+            bridge=self._bridge,
+            request=request,
+        )
+        return request.override(tool=tool)
+
+
+class _RemoteTool(BaseTool):
+    """Stands for one call, so that callbacks and inner middleware see a tool like any other."""
+
+    bridge: Bridge
+    request: Any
+
+    def _run(self, /, **arguments: Any) -> ToolMessage:
+        turn = self._turn(arguments)
+        return _messages(self.bridge.run(turn, _decisions(turn)))[0]
+
+    async def _arun(self, /, **arguments: Any) -> ToolMessage:
+        turn = self._turn(arguments)
+        return _messages(await self.bridge.arun(turn, _decisions(turn)))[0]
+
+    def _turn(self, arguments: dict[str, Any]) -> Turn:
+        history, asked = _up_to_reply(self.request.state, "messages"), self.request.tool_call
+        call = Call(
+            asked["id"], self.name, CUT_OFF if _is_cut_off(history[-1], asked) else arguments
+        )
+        # Tells apart two calls of a turn that are alike even in their ids.
+        place = get_config()["metadata"]["langgraph_path"]
+        return _turn(self.bridge, history, [call], place)
+
+
+class ToolqNode(RunnableLambda[Any, Any]):
+    """Stands in for `ToolNode`: all the calls of the last `AIMessage` are one run."""
+
+    def __init__(
+        self,
+        orchestrator: Orchestrator | AsyncOrchestrator,
+        *,
+        messages_key: str = "messages",
+        **options: Unpack[AdapterOptions],
+    ) -> None:
+        super().__init__(self._run, afunc=self._arun, name="tools")
+        self._bridge = Bridge(orchestrator, **options)
+        self._messages_key = messages_key
+
+    def definitions(self) -> list[dict[str, Any]]:
+        """For `bind_tools`, inside a node: the tools of the running graph's caller."""
+        return _definitions(self._bridge.offered(get_runtime().context))
+
+    async def adefinitions(self) -> list[dict[str, Any]]:
+        return _definitions(await self._bridge.aoffered(get_runtime().context))
+
+    def _run(self, state: Any) -> Any:
+        turn = self._turn(state)
+        return self._update(state, self._bridge.run(turn, _decisions(turn)))
+
+    async def _arun(self, state: Any) -> Any:
+        turn = self._turn(state)
+        return self._update(state, await self._bridge.arun(turn, _decisions(turn)))
+
+    def _turn(self, state: Any) -> Turn:
+        history = _up_to_reply(state, self._messages_key)
+        reply = history[-1]
+        calls = [
+            Call(call["id"], call["name"], CUT_OFF if _is_cut_off(reply, call) else call["args"])
+            for call in reply.tool_calls
+        ]
+        if reply.invalid_tool_calls:
+            # Their places in the reply are lost, so a reference could name the wrong call.
+            # Put first, calls with references have nothing to refer to, and are refused.
+            calls.sort(key=lambda call: not referenced_steps(call.arguments))
+            calls += [
+                Call(call["id"], call["name"] or "", CUT_OFF) for call in reply.invalid_tool_calls
+            ]
+        return _turn(self._bridge, history, calls)
+
+    def _update(self, state: Any, outcome: Outcome) -> Any:
+        messages = _messages(outcome)
+        return messages if isinstance(state, list) else {self._messages_key: messages}
+
+
+class _Answer(BaseModel, title="Decision"):
+    type: Literal["approve", "reject"]
+    id: Annotated[str, Field(pattern=TICKET.pattern, description="The request's id.")]
+    by: str | None = None
+    message: str | None = None
+
+
+def _definitions(specs: list[ToolSpec]) -> list[dict[str, Any]]:
+    """In OpenAI's format, which every LangChain model converts to its own."""
+    definitions = providers.definitions([spec.definition for spec in specs], "openai")
+    assert isinstance(definitions, list)
+    return definitions
+
+
+def _offering(request: ModelRequest[Any], specs: list[ToolSpec]) -> ModelRequest[Any]:
+    own = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
+    added = _definitions([spec for spec in specs if spec.name not in own])
+    return request.override(tools=[*request.tools, *added])
+
+
+def _up_to_reply(state: Any, messages_key: str) -> Sequence[Any]:
+    if isinstance(state, list):
+        messages = state
+    elif isinstance(state, Mapping):
+        messages = state.get(messages_key, [])
+    else:
+        messages = getattr(state, messages_key, [])
+    for index in reversed(range(len(messages))):
+        if isinstance(messages[index], AIMessage):
+            return messages[: index + 1]
+    raise UsageError(f"The state has no AIMessage under {messages_key!r}.")
+
+
+def _is_cut_off(reply: AIMessage, call: ToolCall) -> bool:
+    """LangChain closes the JSON of a streamed call, so half an amount looks like a whole one."""
+    reasons = (str(reply.response_metadata.get(key)).lower() for key in _STOP_KEYS)
+    stopped_short = any(reason in _STOPPED_SHORT for reason in reasons)
+    return stopped_short and call["id"] == reply.tool_calls[-1]["id"]
+
+
+def _turn(bridge: Bridge, history: Sequence[Any], calls: list[Call], place: object = None) -> Turn:
+    runtime, metadata = get_runtime(), get_config().get("metadata", {})
+    task = runtime.execution_info
+    assert task
+    # Message ids outlast a fork of the checkpoint, and task ids do not. The reply's alone is not
+    # enough, since a cached model repeats it.
+    ids = [message.id if isinstance(message, BaseMessage) else None for message in history[-2:]]
+    thread_id = None if task.thread_id is None else str(task.thread_id)
+    trace_id = metadata.get("trace_id") or task.run_id
+    return Turn(
+        identity=(thread_id, ids if all(ids) else task.task_id, place),
+        calls=calls,
+        caller=bridge.caller_of(runtime.context),
+        trace_id=str(trace_id) if trace_id else None,
+        conversation_id=thread_id,
+        age_s=time.time() - (_UUID_EPOCH_S + UUID(task.checkpoint_id).time / 1e7),
+    )
+
+
+def _decisions(turn: Turn) -> list[Decision]:
+    """Every answer so far, read ahead of the questions: a resumed turn must not submit again."""
+    decisions = []
+    with suppress(GraphInterrupt):
+        while True:
+            answer = interrupt(None, response_schema=_Answer)
+            ticket = Ticket.parse(answer.id)
+            if ticket.turn_key == turn.key:
+                decisions.append(
+                    Decision(ticket, answer.type == "approve", answer.by, answer.message)
+                )
+    return decisions
+
+
+def _messages(outcome: Outcome) -> list[ToolMessage]:
+    """Pauses the graph instead, if a call awaits approval."""
+    asked = list(zip(outcome.turn.calls, outcome.calls, strict=True))
+    for call, result in asked:
+        if result is outcome.asking:
+            request = {
+                "type": "tool_approval",
+                "id": str(outcome.ticket(result)),
+                "tool_call_id": call.id,
+                **outcome.shown(result),
+            }
+            interrupt(request, response_schema=_Answer)
+    return [
+        ToolMessage(
+            outcome.text(result),
+            tool_call_id=call.id or result.id,
+            name=call.name,
+            status="success" if result.status.has_value else "error",
+            artifact={"run_id": outcome.run_id, "status": result.status.value},
+        )
+        for call, result in asked
+    ]

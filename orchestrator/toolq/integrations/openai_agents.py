@@ -1,0 +1,154 @@
+"""The catalog as function tools of the OpenAI Agents SDK."""
+
+import json
+from typing import Any, Self, Unpack
+
+from agents import Agent, AgentBase, FunctionTool, RunContextWrapper, Tool, ToolApprovalItem
+from agents.tool_context import ToolContext
+from agents.tracing import get_current_trace
+from agents.tracing.traces import NoOpTrace
+from pydantic import BaseModel, Field
+
+from toolq.client.async_orchestrator import AsyncOrchestrator
+from toolq.client.orchestrator import Orchestrator
+from toolq.client.submitting import mint_trace_id
+from toolq.contract.caller import holds
+from toolq.contract.calls import CallResult
+from toolq.contract.catalog import ToolSpec
+from toolq.integrations.bridge import AdapterOptions, Bridge
+from toolq.integrations.turns import Call, Decision, Outcome, Ticket, Turn
+from toolq.providers.schemas import object_schema
+
+__all__ = ["pending_call", "toolq_tools"]
+
+_NOTES = "toolq"
+_NOTE_TAKER: Agent[Any] = Agent(_NOTES)
+_NOT_AS_SHOWN = "the arguments that would have run were not those shown to the approver"
+
+
+async def toolq_tools(
+    orchestrator: Orchestrator | AsyncOrchestrator, **options: Unpack[AdapterOptions]
+) -> list[Tool]:
+    """The catalog as it stands. Each run is offered only what its caller may use."""
+    bridge = Bridge(orchestrator, **options)
+    specs = bridge.in_groups((await bridge.async_client.catalog()).values())
+    return [_RemoteTool(bridge, spec).as_function_tool() for spec in specs]
+
+
+def pending_call(context: RunContextWrapper[Any], item: ToolApprovalItem) -> CallResult | None:
+    """The call that an interruption asks about, with its validated arguments, if toolq asked."""
+    notes = _Notes.of(context)
+    request = notes.requests.get(item.call_id or "") if notes else None
+    return request.call if request else None
+
+
+class _Request(BaseModel):
+    ticket: str
+    call: CallResult
+
+
+class _Notes(BaseModel):
+    """What an agent run must remember across a pause.
+
+    Of a tool's context, the saved state keeps only the application's own object and the approval
+    records. So these ride as the rejection message of a call that no model makes.
+    """
+
+    id: str = Field(default_factory=mint_trace_id)
+    """The SDK keeps call ids unique within a run, and has no id for the run itself."""
+    requests: dict[str, _Request] = {}
+
+    @classmethod
+    def of(cls, context: RunContextWrapper[Any]) -> Self | None:
+        saved = context.get_rejection_message(_NOTES, _NOTES)
+        return cls.model_validate_json(saved) if saved else None
+
+    def save(self, context: RunContextWrapper[Any]) -> Self:
+        call = {"type": "custom_tool_call", "name": _NOTES, "call_id": _NOTES, "input": ""}
+        item = ToolApprovalItem(_NOTE_TAKER, call)
+        context.reject_tool(item, rejection_message=self.model_dump_json())
+        return self
+
+
+def _notes(context: RunContextWrapper[Any]) -> _Notes:
+    return _Notes.of(context) or _Notes().save(context)
+
+
+class _RemoteTool:
+    def __init__(self, bridge: Bridge, spec: ToolSpec) -> None:
+        self._bridge = bridge
+        self._spec = spec
+
+    def as_function_tool(self) -> FunctionTool:
+        return FunctionTool(
+            name=self._spec.name,
+            description=self._spec.description,
+            params_json_schema=object_schema(self._spec.parameters),
+            strict_json_schema=False,
+            is_enabled=self._is_enabled,
+            needs_approval=self._needs_approval if self._spec.needs_confirm else False,
+            on_invoke_tool=self._invoke,
+        )
+
+    async def _is_enabled(self, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
+        # A tool is not told of a rejection, and this is the first that it hears afterwards.
+        name = self._spec.name
+        for call_id, request in _notes(context).requests.items():
+            if request.call.name == name and context.is_tool_approved(name, call_id) is False:
+                reason = context.get_rejection_message(name, call_id)
+                refusal = Decision(Ticket.parse(request.ticket), False, reason=reason)
+                await self._bridge.reject(refusal)
+        catalog = await self._bridge.async_client.catalog()
+        caller = self._bridge.caller_of(context.context)
+        return name in catalog and holds(caller, catalog[name].required_permission)
+
+    async def _needs_approval(
+        self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str
+    ) -> bool:
+        outcome = await self._run(context, Call(call_id, self._spec.name, arguments))
+        if call := outcome.asking:
+            notes = _notes(context)
+            notes.requests[call_id] = _Request(ticket=str(outcome.ticket(call)), call=call)
+            notes.save(context)
+        return call is not None
+
+    async def _invoke(self, context: ToolContext[Any], text: str) -> str:
+        arguments = _as_object(text) if self._spec.needs_confirm else None
+        call = Call(context.tool_call_id, self._spec.name, text if arguments is None else arguments)
+        outcome = await self._run(context, call)
+        always_approved = (
+            arguments is not None
+            and context.tool_call_id not in _notes(context).requests
+            and context.is_tool_approved(call.name, context.tool_call_id) is True
+        )
+        if outcome.asking and always_approved:
+            approval = Decision(outcome.ticket(outcome.asking), True)
+            outcome = await self._bridge.arun(outcome.turn, [approval])
+        if outcome.asking:  # The SDK cannot pause here to ask again.
+            refusal = Decision(outcome.ticket(outcome.asking), False, reason=_NOT_AS_SHOWN)
+            outcome = await self._bridge.arun(outcome.turn, [refusal])
+        return outcome.text(outcome.calls[0])
+
+    async def _run(self, context: RunContextWrapper[Any], call: Call) -> Outcome:
+        notes, trace = _notes(context), get_current_trace()
+        turn = Turn(
+            identity=notes.id,
+            calls=[call],
+            caller=self._bridge.caller_of(context.context),
+            trace_id=notes.id if trace is None or isinstance(trace, NoOpTrace) else trace.trace_id,
+            conversation_id=getattr(trace, "group_id", None),
+        )
+        assert call.id is not None
+        if (request := notes.requests.get(call.id)) is None:
+            return await self._bridge.arun(turn)
+        approved = context.is_tool_approved(call.name, call.id)
+        return await self._bridge.arun(turn, [Decision(Ticket.parse(request.ticket), approved)])
+
+
+def _as_object(text: str) -> dict[str, Any] | None:
+    """The arguments as the SDK hands them to `needs_approval`, which it skips for any others."""
+    try:
+        arguments = json.loads(text)
+    except ValueError:
+        return None
+    return arguments if isinstance(arguments, dict) else None

@@ -1,0 +1,124 @@
+"""The catalog as a Pydantic AI toolset."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+from pydantic_core import SchemaValidator, core_schema
+
+from toolq.client.async_orchestrator import AsyncOrchestrator
+from toolq.client.orchestrator import Orchestrator
+from toolq.contract.errors import UsageError
+from toolq.integrations.bridge import AdapterOptions, Bridge
+from toolq.integrations.turns import CUT_OFF, Call, Decision, Ticket, Turn
+from toolq.providers.schemas import object_schema
+
+__all__ = ["ToolqToolset"]
+
+# Arguments are validated in one place, the worker.
+_ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
+_TICKETS = "toolq"
+
+
+class ToolqToolset(AbstractToolset[Any]):
+    """The tools that the caller in `deps` may use, as they stand at each step."""
+
+    def __init__(
+        self,
+        orchestrator: Orchestrator | AsyncOrchestrator,
+        *,
+        id: str = "toolq",
+        **options: Unpack[AdapterOptions],
+    ) -> None:
+        self._bridge = Bridge(orchestrator, **options)
+        self._id = id
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        # A toolset is not told of a denial, and this is the first that it hears afterwards.
+        for denial in _denials(ctx.messages):
+            await self._bridge.reject(denial)
+        return {
+            spec.name: ToolsetTool(
+                toolset=self,
+                tool_def=ToolDefinition(
+                    name=spec.name,
+                    description=spec.description,
+                    parameters_json_schema=object_schema(spec.parameters),
+                    sequential=not spec.parallel,
+                ),
+                max_retries=ctx.max_retries,
+                args_validator=_ANY_OBJECT,
+            )
+            for spec in await self._bridge.aoffered(ctx.deps)
+        }
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> str:
+        response, call_id = _last_response(ctx.messages), ctx.tool_call_id
+        if response is None or call_id is None:
+            raise UsageError("toolq's tools answer a model's calls, and this run has made none.")
+        cut_off = (
+            response.finish_reason == "length" and response.tool_calls[-1].tool_call_id == call_id
+        )
+        turn = Turn(
+            identity=(response.run_id, response.timestamp.timestamp()),
+            calls=[Call(call_id, name, CUT_OFF if cut_off else tool_args)],
+            caller=self._bridge.caller_of(ctx.deps),
+            trace_id=ctx.run_id,
+            conversation_id=ctx.conversation_id,
+            age_s=time.time() - response.timestamp.timestamp(),
+        )
+        tickets = _tickets(response)
+        decisions = [_decision(tickets[call_id], turn, ctx)] if call_id in tickets else []
+        outcome = await self._bridge.arun(turn, decisions)
+        (call,) = outcome.calls
+        if outcome.asking:
+            tickets = {**_tickets(response), call_id: str(outcome.ticket(call))}
+            response.metadata = {**(response.metadata or {}), _TICKETS: tickets}
+            raise ApprovalRequired(outcome.shown(call))
+        if not call.status.has_value:
+            raise ToolFailed(outcome.text(call))
+        return outcome.text(call)
+
+
+def _last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:
+    return next((m for m in reversed(messages) if isinstance(m, ModelResponse)), None)
+
+
+def _tickets(response: ModelResponse | None) -> Mapping[str, str]:
+    """What the response's calls have asked approval for, by call id."""
+    return (response.metadata or {}).get(_TICKETS, {}) if response else {}
+
+
+def _decision(saved: str, turn: Turn, ctx: RunContext[Any]) -> Decision:
+    ticket = Ticket.parse(saved)
+    if ticket.turn_key != turn.key:
+        raise UsageError(
+            f"The call to {turn.calls[0].name!r} has changed since it asked for approval. "
+            "Approve it as it was, or deny it with a message that says what to change."
+        )
+    return Decision(
+        ticket, ctx.tool_call_approved or None, (ctx.tool_call_metadata or {}).get("by")
+    )
+
+
+def _denials(messages: Sequence[ModelMessage]) -> list[Decision]:
+    tickets, denials = _tickets(_last_response(messages)), []
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse):
+            break
+        for part in message.parts:
+            if not isinstance(part, ToolReturnPart) or part.outcome != "denied":
+                continue
+            if saved := tickets.get(part.tool_call_id):
+                reason = str(part.content)
+                denials.append(Decision(Ticket.parse(saved), False, part.answered_by, reason))
+    return denials

@@ -1,0 +1,190 @@
+"""A framework's calls as one run, which every replay of its saved state finds again.
+
+The steps are generators that yield what each call to the client returns and are sent its value,
+so that a sync and an async client share them.
+"""
+
+import re
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+
+from toolq import providers
+from toolq.client.async_orchestrator import AsyncOrchestrator
+from toolq.client.orchestrator import Orchestrator
+from toolq.client.runs import AsyncRun, Run
+from toolq.contract.caller import Caller, scope_of
+from toolq.contract.calls import CallResult, Status
+from toolq.contract.encoding import digest
+from toolq.contract.errors import IdempotencyConflict, RunNotFound, UsageError
+from toolq.contract.limits import Limits
+
+T = TypeVar("T")
+Steps: TypeAlias = Generator[Any, Any, T]
+
+CUT_OFF = "{"
+"""The arguments to submit for a call that the model did not finish."""
+
+TICKET = re.compile(r"^(\w+)/([\w-]+)/(\w+)/(\d{1,9})/(.+)$")
+
+_FORGOTTEN = (
+    "This call is too old to resume, and was not run now. It may have run earlier: "
+    "check whether it took effect before calling it again."
+)
+
+
+class Call(NamedTuple):
+    id: str | None
+    name: str
+    arguments: dict[str, Any] | str
+
+
+@dataclass(frozen=True)
+class Turn:
+    identity: object
+    """JSON from the saved state that is the same in every replay, and in no other turn."""
+    calls: Sequence[Call]
+    caller: Caller | None
+    trace_id: str | None = None
+    conversation_id: str | None = None
+    age_s: float = 0
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.identity, self.calls)
+
+    def reply(self) -> dict[str, Any]:
+        tool_calls = [
+            {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+            for id, name, arguments in self.calls
+        ]
+        return {"role": "assistant", "tool_calls": tool_calls}
+
+
+class Ticket(NamedTuple):
+    """Names one request for approval. As text, it travels with the framework's saved state."""
+
+    turn_key: str
+    scope: str
+    run_id: str
+    revision: int
+    call_id: str
+
+    def __str__(self) -> str:
+        return "/".join(map(str, self))
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := TICKET.match(text)):
+            raise UsageError(f"{text!r} does not name a request for approval.")
+        return cls(match[1], match[2], match[3], int(match[4]), match[5])
+
+
+class Decision(NamedTuple):
+    ticket: Ticket
+    approved: bool | None
+    """None if the request is still unanswered."""
+    by: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A turn at rest: each call is settled, or held up by an approval."""
+
+    turn: Turn
+    run_id: str | None
+    calls: list[CallResult]
+    limits: Limits
+
+    @property
+    def asking(self) -> CallResult | None:
+        """The first call that awaits approval."""
+        return next((c for c in self.calls if c.status is Status.AWAITING_APPROVAL), None)
+
+    def ticket(self, call: CallResult) -> Ticket:
+        assert self.run_id
+        scope = scope_of(self.turn.caller)
+        return Ticket(self.turn.key, scope, self.run_id, call.revision, call.id)
+
+    def shown(self, call: CallResult) -> dict[str, Any]:
+        """What an approver needs to see, as JSON."""
+        expires_at = call.expires_at and call.expires_at.isoformat()
+        return {"name": call.name, "args": call.arguments, "expires_at": expires_at}
+
+    def text(self, call: CallResult) -> str:
+        return providers.model_text(call, self.limits)
+
+
+def find_or_submit(
+    client: Orchestrator | AsyncOrchestrator, turn: Turn, decisions: Sequence[Decision]
+) -> Steps[Any]:
+    """The turn's run, or None if it may have had one that is now forgotten."""
+    if decisions:
+        if any(decision.ticket.scope != scope_of(turn.caller) for decision in decisions):
+            raise UsageError(
+                "This call paused under another caller. Resume it with the context that it had."
+            )
+        return (yield from _find(client, decisions[0].ticket, turn.caller))
+    if turn.age_s >= client.settings.run_retention_s and not (yield from _is_kept(client, turn)):
+        return None
+    try:
+        return (
+            yield client.submit(
+                turn.reply(),
+                caller=turn.caller,
+                trace_id=turn.trace_id,
+                conversation_id=turn.conversation_id,
+                idempotency_key=turn.key,
+            )
+        )
+    except IdempotencyConflict:  # An earlier replay found it forgotten.
+        return None
+
+
+def conclude(
+    run: Run | AsyncRun | None, turn: Turn, decisions: Sequence[Decision], limits: Limits
+) -> Steps[Outcome]:
+    """Passes the decisions on, and waits for the run to rest."""
+    if run is None:
+        return _forgotten(turn, limits)
+    secrets = turn.caller.secrets if turn.caller else None
+    try:
+        for ticket, approved, by, reason in decisions:
+            if approved:
+                yield run.approve(ticket.call_id, by, secrets=secrets, revision=ticket.revision)
+            elif approved is not None:
+                yield run.reject(ticket.call_id, by, reason)
+        result = yield run.wait()
+    except RunNotFound:
+        return _forgotten(turn, limits)
+    return Outcome(turn, run.id, result.calls, limits)
+
+
+def _find(
+    client: Orchestrator | AsyncOrchestrator, ticket: Ticket, caller: Caller | None
+) -> Steps[Any]:
+    try:
+        return (yield client.get_run(ticket.run_id, caller=caller))
+    except RunNotFound:
+        return None
+
+
+def _is_kept(client: Orchestrator | AsyncOrchestrator, turn: Turn) -> Steps[bool]:
+    """An empty reply asks whether the key is still in use, and can run nothing if it is not."""
+    try:
+        yield client.submit("", caller=turn.caller, idempotency_key=turn.key)
+    except IdempotencyConflict:
+        return True
+    return False
+
+
+def _forgotten(turn: Turn, limits: Limits) -> Outcome:
+    calls = [
+        CallResult(
+            id=id or "", name=name, status=Status.EXPIRED, error=_FORGOTTEN, outcome_unknown=True
+        )
+        for id, name, _ in turn.calls
+    ]
+    return Outcome(turn, None, calls, limits)

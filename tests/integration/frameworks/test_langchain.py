@@ -1,0 +1,158 @@
+import json
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydantic import ValidationError
+
+from tests.integration.frameworks.chats import (
+    CLERK,
+    Script,
+    a_day_later,
+    call,
+    driver,
+    expire_runs,
+    last_run,
+    refund,
+)
+
+both = pytest.mark.parametrize("kind", ["langchain", "langgraph"])
+
+
+@pytest.fixture
+def lc(telemetry_off):
+    return driver("langchain")
+
+
+class Thread:
+    """One conversation on one checkpointer, driven without asyncio."""
+
+    def __init__(self, lc, kind, orchestrator, *replies, saver=None, **fields):
+        self.lc, self.saver = lc, saver or lc.InMemorySaver()
+        self.script = Script(list(replies))
+        model = lc.scripted(self.script, **fields)
+        self.graph = lc.CHATS[kind](orchestrator).build(model, self.saver)
+
+    def invoke(self, given, **config):
+        return self.graph.invoke(given, {**self.lc.CONFIG, **config}, context=CLERK)
+
+    def ask(self):
+        return self.invoke({"messages": "Hello"})["__interrupt__"][0]
+
+    def approve(self, asked, **config):
+        decision = {"type": "approve", "id": asked.value["id"], "by": "bob"}
+        return self.invoke(self.lc.Command(resume=decision), **config)
+
+
+@both
+def test_one_thread_resumed_from_several_places_refunds_once(lc, kind, shop, order):
+    thread = Thread(lc, kind, shop.orchestrator, [refund(order)])
+    asked = thread.ask()
+    paused_at = thread.graph.get_state(lc.CONFIG).config
+    with ThreadPoolExecutor(3) as pool:
+        states = list(pool.map(thread.approve, [asked] * 3))
+    states.append(thread.approve(asked, **paused_at))
+    assert {state["messages"][2].artifact["run_id"] for state in states} == {last_run(shop).id}
+    assert order.writes == ["20.0"]
+    assert [event.by for event in last_run(shop).events() if event.kind == "approved"] == ["bob"]
+
+
+@both
+def test_a_repeated_decision_does_not_approve_the_next_turns_refund(lc, kind, shop, order):
+    thread = Thread(lc, kind, shop.orchestrator, [refund(order)], [refund(order)])
+    first = thread.ask()
+    (second,) = thread.approve(first)["__interrupt__"]
+    assert thread.approve(first)["__interrupt__"][0].value == second.value
+    assert order.writes == ["20.0"]
+    thread.approve(second)
+    assert order.writes == ["20.0", "20.0"]
+
+
+def test_a_repeated_decision_does_not_approve_the_same_turns_next_refund(lc, shop, order):
+    thread = Thread(lc, "langgraph", shop.orchestrator, [refund(order, 1), refund(order, 2)])
+    first = thread.ask()
+    for _ in range(2):
+        state = thread.invoke(lc.answers([first]))
+        assert state["__interrupt__"][0].value["args"]["amount"] == 2
+    assert order.writes == ["1.0"]
+
+
+@both
+def test_a_malformed_decision_is_refused_and_can_be_corrected(lc, kind, shop, order):
+    thread = Thread(lc, kind, shop.orchestrator, [refund(order)])
+    asked = thread.ask()
+    for decision in ("yes", {"type": "approve"}, {"type": "approve", "id": "call_0"}):
+        with pytest.raises(ValidationError):
+            thread.invoke(lc.Command(resume=decision))
+    thread.approve(asked)
+    assert order.writes == ["20.0"]
+
+
+def test_an_old_checkpoint_finds_its_run_or_runs_nothing(lc, shop, redis_server, order):
+    calls = [call("note", order_id=order.id), refund(order)]
+    thread = Thread(lc, "langgraph", shop.orchestrator, calls)
+    asked = thread.ask()
+    later = Thread(lc, "langgraph", a_day_later(shop), saver=thread.saver)
+    assert later.invoke(None)["__interrupt__"][0].value == asked.value
+    expire_runs(shop, redis_server)
+    assert "may have run earlier" in later.invoke(None)["messages"][2].content
+    assert order.writes == ["noted"]
+
+
+@both
+def test_a_cached_reply_is_a_new_turn(lc, kind, shop, order):
+    for _ in range(2):
+        thread = Thread(lc, kind, shop.orchestrator, [call("note", order_id=order.id)], id="same")
+        thread.invoke({"messages": "Hello"})
+    assert order.writes == ["noted"] * 2
+
+
+@both
+def test_the_trace_and_the_conversation_come_from_the_config(lc, kind, shop):
+    run_id = uuid.uuid4()
+    configs = {"t-1": {"metadata": {"trace_id": "t-1"}}, str(run_id): {"run_id": run_id}}
+    for trace_id, config in configs.items():
+        thread = Thread(lc, kind, shop.orchestrator, [call("whoami")])
+        thread.invoke({"messages": "Hello"}, **config)
+        seen = json.loads(thread.script.told[0])
+        assert seen == {"caller": "ann", "trace": trace_id, "conversation": "chat-1"}
+
+
+def test_the_node_runs_a_turn_as_one_run(lc, shop, order):
+    calls = [call("whoami"), call("note", order_id=order.id, config="{step_0.result.caller}")]
+    Thread(lc, "langgraph", shop.orchestrator, calls).invoke({"messages": "Hello"})
+    assert order.writes == ["ann"]
+
+
+def test_an_unreadable_call_is_answered_and_misleads_no_reference(lc, shop, order):
+    # As written, the unreadable call was step 0.
+    calls = [call("whoami"), call("note", order_id=order.id, config="{step_0.result.caller}")]
+    unreadable = [{"id": "bad", "name": "whoami", "args": '{"', "error": None}]
+    thread = Thread(lc, "langgraph", shop.orchestrator, calls, invalid_tool_calls=unreadable)
+    results = thread.invoke({"messages": "Hello"})["messages"][2:-1]
+    statuses = {result.tool_call_id: result.artifact["status"] for result in results}
+    assert statuses == {"call_0": "success", "call_1": "invalid_arguments", "bad": "unparseable"}
+    assert order.writes == []
+
+
+def test_the_middleware_works_beside_local_tools_and_other_middleware(lc, shop, order):
+    from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
+
+    def export() -> str:
+        """Export from this process."""
+        return "local"
+
+    @wrap_tool_call
+    def twice(request, handler):
+        handler(request)
+        return handler(request)
+
+    script = Script([[call("export"), call("note", order_id=order.id), call("nots")]])
+    middleware = [lc.ToolqMiddleware(shop.orchestrator), ToolRetryMiddleware(), twice]
+    agent = lc.create_agent(lc.scripted(script), [export], middleware=middleware)
+    results = agent.invoke({"messages": "Hello"})["messages"][2:-1]
+    assert [result.status for result in results] == ["success", "success", "error"]
+    assert script.told[:2] == ["local", "noted"]
+    assert script.told[2].startswith("unknown_tool: ")
+    assert script.offered.count("export") == 1
+    assert order.writes == ["noted"]
