@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from toolq.agent import Agent as Agent
+    from toolq.agent import AsyncAgent as AsyncAgent
     from toolq.client.async_orchestrator import AsyncOrchestrator as AsyncOrchestrator
     from toolq.client.orchestrator import Orchestrator as Orchestrator
     from toolq.client.results import RunResult as RunResult
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
 else:
     # Loaded on first use: a tool's author does not pay for the client, nor a backend for the rest.
     _EXPORTS = {
+        "agent": "Agent AsyncAgent",
         "client.async_orchestrator": "AsyncOrchestrator",
         "client.orchestrator": "Orchestrator",
         "client.results": "RunResult",

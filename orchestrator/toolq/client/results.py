@@ -1,5 +1,7 @@
 """A run as it stood when it was read, and the messages that say so to the model."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
@@ -8,6 +10,11 @@ from toolq import providers
 from toolq.contract.calls import CallResult
 from toolq.contract.limits import Limits
 from toolq.contract.replies import Format, Message, Reply
+
+
+# Some servers number the calls afresh in every turn, which these APIs refuse in a history.
+_COUNTED_ID = re.compile(r"(^|[\W_])\d{1,3}$")
+_WANT_IDS_UNIQUE_BETWEEN_TURNS = ("anthropic", "bedrock")
 
 
 class Told:
@@ -37,14 +44,14 @@ class RunResult(BaseModel):
 
     def messages(self, format: Format | None = None) -> list[Any]:
         """The model's turn and then a result for each of its calls, open ones included."""
-        reply = self._source[0]
-        return providers.turn_messages(reply, format or reply.format) + self.tool_messages(format)
+        return providers.turn_messages(*self._reply_in(format)) + self.tool_messages(format)
 
     def tool_messages(self, format: Format | None = None) -> list[Any]:
         """The results alone, for a history that already holds the model's turn."""
-        reply, limits, _, told = self._source
+        _, limits, _, told = self._source
         told.open_ids = frozenset(call.id for call in self.calls if not call.status.settled)
-        return providers.result_messages(reply, self.calls, format or reply.format, limits)
+        reply, format = self._reply_in(format)
+        return providers.result_messages(reply, self.calls, format, limits)
 
     def followup_messages(
         self, format: Format | None = None, *, call_ids: "list[str] | None" = None
@@ -62,3 +69,15 @@ class RunResult(BaseModel):
         told.open_ids = still_open - {call.id for call in due}
         messages: list[Message] = providers.followup_messages(due, format or reply.format, limits)
         return messages
+
+    def _reply_in(self, format: Format | None) -> tuple[Reply, Format]:
+        reply = self._source[0]
+        if format != reply.format and format in _WANT_IDS_UNIQUE_BETWEEN_TURNS:
+            steps = [
+                replace(step, id=f"{step.id}_{self.run_id}")
+                if _COUNTED_ID.search(step.id)
+                else step
+                for step in reply.steps
+            ]
+            reply = replace(reply, steps=steps)
+        return reply, format or reply.format

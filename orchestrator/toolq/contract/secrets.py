@@ -87,7 +87,7 @@ class Secrets:
     def mask_named(self, data: Any) -> Any:
         """`data` without the values under keys such as "password", which are learnt."""
         if isinstance(data, list):
-            return [self.mask_named(item) for item in data]
+            return [self.mask_named(v) if type(v) in (dict, list) else v for v in data]
         if not isinstance(data, dict):
             return data
         masked = {}

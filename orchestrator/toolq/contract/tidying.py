@@ -21,6 +21,8 @@ def tidy(
     problems: dict[str, str] = {}
 
     def walk(value: Any, schemas: list[Schema], path: str) -> Any:
+        if not any(schemas):
+            return value
         if isinstance(value, list):
             return [
                 walk(item, for_item(schemas, position, root), f"{path}[{position}]")

@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 from toolq.contract.schemas import Schema
 from toolq.contract.secrets import MASK, Secrets, declares_secrets
 
+_PLAIN_TYPES = frozenset({str, int, bool, type(None)})
 _SECRET_TYPES = (SecretStr, SecretBytes, Secret)
 _TEXTUAL_TYPES = (dt.date, dt.time, dt.timedelta, Decimal, UUID, PurePath)
 
@@ -58,17 +59,20 @@ class Flattener:
 
     def flatten(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
-        if kind is str or kind is int or kind is bool or value is None:
+        if kind in _PLAIN_TYPES or (kind is float and math.isfinite(value)):
             return value
         if depth > self._max_depth:
             raise NotJson(f"data that holds itself or nests over {self._max_depth} levels")
-        if isinstance(value, Mapping):
-            flat = {self._key(key): self.flatten(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [v if type(v) in _PLAIN_TYPES else self.flatten(v, depth + 1) for v in value]
+        if kind is dict or isinstance(value, Mapping):
+            flat = {
+                key if type(key) is str else self._key(key): self.flatten(item, depth + 1)
+                for key, item in value.items()
+            }
             if len(flat) < len(value):
                 raise NotJson(f"a {kind.__name__} with keys that are the same as text")
             return flat
-        if isinstance(value, list | tuple):
-            return [self.flatten(item, depth + 1) for item in value]
         if isinstance(value, Enum):
             return self.flatten(value.value, depth + 1)
         if isinstance(value, float) and not math.isfinite(value):

@@ -89,7 +89,9 @@ from toolq import Toolbox
 tools = Toolbox("bank")
 
 @tools.tool(needs_confirm=True)
-async def send(amount: Annotated[int, AfterValidator(lambda n: n * {factor})], currency: str = "{currency}"):
+async def send(
+    amount: Annotated[int, AfterValidator(lambda n: n * {factor})], currency: str = "{currency}"
+):
     return f"{{amount}} {{currency}}"
 
 @tools.tool(effect="read")

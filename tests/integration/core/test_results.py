@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.harness import eventually, openai_reply, step
+from tests.unit.providers.pairing import check_history
 from toolq import Caller
 
 
@@ -115,6 +116,16 @@ def test_messages_answer_an_open_call_and_a_followup_brings_its_result(fleet, le
     elsewhere = fleet.orchestrator.get_run(run.id).wait()
     assert all(f"call_{n}" in elsewhere.followup_messages()[0]["content"] for n in (0, 1))
     assert elsewhere.followup_messages(call_ids=["call_1"]) == [second]
+
+
+def test_ids_that_a_server_repeats_between_turns_are_made_unique_where_they_must_be(fleet):
+    history = [{"role": "user", "content": "Twice, please."}]
+    for _ in range(2):
+        history += (
+            fleet.orchestrator.submit(openai_reply(("echo", {}))).wait().messages("anthropic")
+        )
+    check_history("anthropic", history)
+    assert history[1]["content"][0]["id"] != history[3]["content"][0]["id"]
 
 
 def test_a_text_reply_is_answered_in_text(fleet):
