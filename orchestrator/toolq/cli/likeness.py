@@ -16,14 +16,16 @@ _SHORTEST_WITH_TYPO = 6
 
 def group_alike(counts: Mapping[str, int]) -> list[dict[str, int]]:
     """The most wanted group first, and in each the most wanted name."""
-    groups: list[tuple[list[str], dict[str, int]]] = []
+    groups: list[dict[str, int]] = []
+    seen: list[tuple[list[str], dict[str, int]]] = []
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         subject = _subject(name)
-        group = next((names for first, names in groups if _alike(subject, first)), None)
+        group = next((names for other, names in seen if _alike(subject, other)), None)
         if group is None:
-            groups.append((subject, group := {}))
+            groups.append(group := {})
         group[name] = counts[name]
-    return sorted((names for _, names in groups), key=lambda names: -sum(names.values()))
+        seen.append((subject, group))
+    return sorted(groups, key=lambda names: -sum(names.values()))
 
 
 def _subject(name: str) -> list[str]:

@@ -71,8 +71,8 @@ def duration(ms: float) -> str:
     if ms < 999.5:
         return f"{ms:.0f} ms" if ms >= 1 or not ms else "<1 ms"
     seconds = ms / 1000
-    if seconds < 60:
-        return f"{seconds:.1f} s"
+    if seconds < 120:
+        return f"{round(seconds, 1 if seconds < 10 else 0):g} s"
     return f"{seconds / 60:.0f} min" if seconds < 2 * 3600 else f"{seconds / 3600:.0f} h"
 
 

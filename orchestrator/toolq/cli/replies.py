@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+from toolq.cli.output import warn
 from toolq.client.orchestrator import Orchestrator
 from toolq.client.runs import Run
 from toolq.client.submitting import SubmitOptions
@@ -17,9 +18,7 @@ from toolq.providers.recognition import recognise_reply
 
 # Indentation and UTF-16 make a file larger than the reply in it.
 _ROOM_FOR_LAYOUT = 8
-_PROVIDERS_JSON = re.compile(
-    r'\s*[{\[].*?"(?:role"\s*:\s*"(?:assistant|model|user|system)"|call_id"\s*:)', re.DOTALL
-)
+_PROVIDERS_JSON = re.compile(r'"role"\s*:\s*"(?:assistant|model|user|system)"|"call_id"\s*:')
 _AS_TEXT = "If it is a model's own text, add --text."
 
 
@@ -48,8 +47,12 @@ def load(path: str, limits: Limits, *, as_text: bool) -> SavedReply:
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
-        doubt = f"{name} is not valid JSON: {error}. {_AS_TEXT}"
-        return _as_text(text, doubt if text.lstrip().startswith(("{", "[")) else None)
+        if text.lstrip().startswith(("{", "[")):
+            return _json_as_text(text, f"{name} is not valid JSON: {error}. {_AS_TEXT}")
+        doubt = f"{name} has a fence, a comment or other text around a reply's JSON. Remove that."
+        return SavedReply(
+            text, doubt=f"{doubt} {_AS_TEXT}" if _PROVIDERS_JSON.search(text) else None
+        )
     if isinstance(data, str):
         return SavedReply(data)
     if _is_plan(data):
@@ -58,13 +61,13 @@ def load(path: str, limits: Limits, *, as_text: bool) -> SavedReply:
         recognise_reply(data)
     except UsageError as error:
         problem = str(error).partition(" Pass ")[0]
-        return _as_text(text, f"{name} holds no reply that toolq knows. {problem} {_AS_TEXT}")
+        return _json_as_text(text, f"{name} holds no reply that toolq knows. {problem} {_AS_TEXT}")
     return SavedReply(data)
 
 
-def _as_text(text: str, doubt: str | None) -> SavedReply:
+def _json_as_text(text: str, doubt: str) -> SavedReply:
     """Some models write calls as bare JSON. A damaged reply or a history must not pass for that."""
-    if doubt and _PROVIDERS_JSON.match(text):
+    if _PROVIDERS_JSON.search(text):
         raise UsageError(doubt)
     return SavedReply(text, doubt=doubt)
 
@@ -80,6 +83,8 @@ def _read(path: str, name: str, limits: Limits) -> str:
     most = limits.max_reply_bytes * _ROOM_FOR_LAYOUT
     try:
         if path == "-":
+            if sys.stdin.isatty():
+                warn("Reading the reply from the terminal. End it with Ctrl-D.")
             saved = sys.stdin.buffer.read(most + 1)
         else:
             with Path(path).open("rb") as file:

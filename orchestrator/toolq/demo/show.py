@@ -2,10 +2,10 @@
 
 import json
 import sqlite3
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 
-from rich.console import Group, RenderableType
+from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
@@ -40,16 +40,15 @@ _REPLY = "\n".join(
 
 def perform() -> None:
     print_indented(Text(_INTRODUCTION, "dim"), 0)
-    with Stack(log_level="critical") as stack:
-        with _meanwhile(Text("Starting…", "dim")):
-            # In the stack's own folder, so that the shop is new, and goes when the stack does.
-            stack.start_workers(["toolq.demo.shop:tools"], cwd=stack.folder)
-        _heading("The customer asks")
-        print_indented(Text(_QUESTION), 2)
-        _heading("The model replies", "scripted: no LLM is called")
-        for step, (name, arguments) in enumerate(_CALLS):
-            print_indented(signature(name, arguments), 4, lead=Text(f"  {step}", "dim"))
+    _heading("The customer asks")
+    print_indented(Text(_QUESTION), 2)
+    _heading("The model replies", "scripted: no LLM is called")
+    for step, (name, arguments) in enumerate(_CALLS):
+        print_indented(signature(name, arguments), 4, lead=Text(f"  {step}", "dim"))
 
+    with Stack(log_level="critical") as stack:
+        # In the stack's own folder, so that the shop is new, and goes when the stack does.
+        stack.start_workers(["toolq.demo.shop:tools"], cwd=stack.folder)
         with stack.orchestrator() as orchestrator:
             run = orchestrator.submit(_REPLY, caller=_CUSTOMER)
             follower = Follower(run)
@@ -68,14 +67,11 @@ def _heading(title: str, aside: str = "") -> None:
 
 
 def _watch(follower: Follower) -> RunResult:
-    with _meanwhile(Group("", Waterfall(follower.events, indent=2))):
-        return follower.until_rest()
-
-
-def _meanwhile(shown: RenderableType) -> AbstractContextManager[object]:
     if not out.is_terminal:
-        return nullcontext()
-    return Live(shown, console=out, transient=True, refresh_per_second=20)
+        return follower.until_rest()
+    growing = Group("", Waterfall(follower.events, indent=2))
+    with Live(growing, console=out, transient=True, refresh_per_second=20):
+        return follower.until_rest()
 
 
 def _decide(run: Run, call: CallResult) -> None:

@@ -50,7 +50,8 @@ def approve(
             revision = call.revision
         after = run.approve(call.id, by or login_name(), revision=revision)
         if after.status is Status.AWAITING_APPROVAL:
-            show_request(after, out)
+            if after.revision != call.revision:
+                show_request(after, out)
             warn(f"Its arguments have changed. To approve these, add --revision {after.revision}.")
             raise typer.Exit(Exit.AWAITING_APPROVAL)
         _report(run, after, "approved")

@@ -49,7 +49,8 @@ def run_reply(
         bool, typer.Option("--stop-on-error", help="After a failure, skip what has not started.")
     ] = False,
     on_approval: Annotated[
-        OnApproval, typer.Option(help="Without a terminal to ask on, the call is left.")
+        OnApproval,
+        typer.Option(metavar="WHAT", help="ask (on a terminal), approve, reject or leave."),
     ] = OnApproval.ASK,
     text: Annotated[bool, typer.Option("--text", help="Read JSON as a model's own text.")] = False,
     trace: Annotated[bool, typer.Option("--trace", help="End with the waterfall.")] = False,

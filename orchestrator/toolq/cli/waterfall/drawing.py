@@ -25,11 +25,12 @@ _LOOKS = {
     Phase.APPROVAL: ("?", "magenta"),
 }
 _ALWAYS_DRAWN = (Phase.MODEL, Phase.RUNNING, Phase.FAILED, Phase.APPROVAL)
+_AT_WORK = (Phase.MODEL, Phase.RUNNING, Phase.FAILED, Phase.BACKOFF)
 _FOLD = "≈"
 _WIDEST_LABEL = 26
 _TIME_WIDTH = 7
 _NARROWEST_BAR = 12
-_LONGEST_NOTE = 400
+_LONGEST_NOTE = 220
 
 
 class Waterfall:
@@ -83,7 +84,7 @@ def _line(row: Row, cells: list[Phase | None], label_width: int) -> Text:
     for phase, alike in groupby(cells):
         glyph, style = _LOOKS[phase] if phase else (" ", "")
         line.append(glyph * len(list(alike)), style)
-    took_ms = row.time_in(Phase.MODEL, Phase.RUNNING, Phase.FAILED, Phase.BACKOFF)
+    took_ms = row.execution_ms or row.time_in(*_AT_WORK)
     for ms, style in ((row.time_in(Phase.QUEUED), "dim"), (took_ms, "")):
         line.append(("" if ms is None else duration(ms)).rjust(_TIME_WIDTH), style)
     if row.status:

@@ -53,6 +53,8 @@ class Row:
     run_id: str | None = None
     step: int | None = None
     status: Status | None = None
+    execution_ms: float | None = None
+    """By its worker's clock, which leaves out the trips to Redis."""
     spans: list[Span] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -96,7 +98,7 @@ def _apply(event: Event, row: Row, now_ms: float) -> None:
         phase, row.status = _BEGINS[event.kind]
         row.spans.append(Span(phase, at_ms, max(at_ms, now_ms)))
     else:
-        row.status = event.status or Status.CANCELLED
+        row.status, row.execution_ms = event.status or Status.CANCELLED, event.execution_ms
 
 
 def failure(event: Event) -> str:
@@ -128,7 +130,7 @@ def _note(event: Event, row: Row) -> str | None:
         case "settled":
             said_already = row.spans[-1].phase is Phase.BACKOFF and event.status is Status.ERROR
             remarks = (
-                not said_already and event.error,
+                not said_already and " ".join((event.error or "").split()),
                 event.cached and "from the cache",
                 event.repeat and f"a repeat of {event.source}",
                 event.outcome_unknown and "it may or may not have taken effect",
