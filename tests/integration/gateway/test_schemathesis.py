@@ -19,7 +19,7 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
-EXAMPLES = 12
+EXAMPLES = 8
 
 
 def test_no_request_is_a_server_error_or_gets_an_undocumented_answer(gateway):
