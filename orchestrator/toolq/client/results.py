@@ -11,7 +11,6 @@ from toolq.contract.calls import CallResult
 from toolq.contract.limits import Limits
 from toolq.contract.replies import Format, Message, Reply
 
-
 # Some servers number the calls afresh in every turn, which these APIs refuse in a history.
 _COUNTED_ID = re.compile(r"(^|[\W_])\d{1,3}$")
 _WANT_IDS_UNIQUE_BETWEEN_TURNS = ("anthropic", "bedrock")

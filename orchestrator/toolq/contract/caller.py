@@ -40,6 +40,8 @@ def check_secrets(secrets: Mapping[str, str]) -> None:
     for name, secret in secrets.items():
         if not isinstance(secret, str):
             raise UsageError(f"The secret {name!r} must be a str, not {type(secret).__name__}.")
+        if secret.encode(errors="ignore").decode() != secret:
+            raise UsageError(f"The secret {name!r} holds a lone surrogate, which is not text.")
 
 
 def scope_of(caller: Caller | None) -> str:

@@ -7,8 +7,9 @@ _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan
 _canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 
 
-def to_json(data: object) -> bytes:
-    return _compact(data).encode(errors="replace")
+def to_json(data: object, *, exact: bool = False) -> bytes:
+    """A lone surrogate, which UTF-8 cannot hold, becomes "?" or, if `exact`, a ValueError."""
+    return _compact(data).encode(errors="strict" if exact else "replace")
 
 
 def digest(*parts: object) -> str:

@@ -33,7 +33,11 @@ def read_plan(steps: Sequence[Mapping[str, Any]], limits: Limits) -> Plan:
             setting="TOOLQ_MAX_CALLS",
         )
     calls = [_read_call(index, step, limits) for index, step in enumerate(steps)]
-    if len(to_json([call.arguments for call in calls])) > limits.max_reply_bytes:
+    try:
+        size = len(to_json([call.arguments for call in calls], exact=True))
+    except ValueError:
+        raise PlanError("The plan holds a lone surrogate or a number too long for JSON.") from None
+    if size > limits.max_reply_bytes:
         raise LimitExceeded(
             f"The plan is over TOOLQ_MAX_REPLY_BYTES, {limits.max_reply_bytes}.",
             setting="TOOLQ_MAX_REPLY_BYTES",

@@ -16,7 +16,9 @@ def preferences(
 ) -> Flow[dict[str, Any]]:
     """Applies `changes`, where None removes a name, and returns the preferences."""
     try:
-        changed = {name: to_json(v).decode() for name, v in changes.items() if v is not None}
+        changed = {
+            name: to_json(v, exact=True).decode() for name, v in changes.items() if v is not None
+        }
     except (TypeError, ValueError) as error:
         raise UsageError(f"Preferences must be JSON: {error}.") from error
     _, (memory,) = yield Call(

@@ -46,10 +46,11 @@ def opening(origin: Origin, settings: Settings, **detail: Any) -> dict[str, Any]
                 "caller": stated_caller,
                 "conversation_id": conversation_id,
                 "traceparent": origin.traceparent,
-            }
+            },
+            exact=True,
         )
     except (TypeError, ValueError) as error:
-        raise UsageError(f"The caller's data must be JSON: {error}.") from error
+        raise UsageError(f"The caller's data must be JSON: {error}.") from None
     return stated(
         run=stated(
             trace=origin.trace_id,

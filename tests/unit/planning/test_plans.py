@@ -13,6 +13,7 @@ from toolq.planning.plans import read_plan
         ([{"tool": "a", "arguments": {}}], "key 'arguments'"),
         ([{"tool": "a", "args": [1]}], "must be a dict"),
         ([{"tool": "a", "args": {"x": object()}}], "type object"),
+        ([{"tool": "a", "args": {"x": "\ud83d"}}], "lone surrogate"),
         ([{"tool": "a", "depends_on": "0"}], "list of step numbers"),
         ([{"tool": "a", "depends_on": [1]}], "steps are 0 to 0"),
         ([{"tool": "a", "depends_on": [0]}], "cycle"),
