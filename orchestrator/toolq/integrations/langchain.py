@@ -15,7 +15,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from toolq import providers
 from toolq.client.async_orchestrator import AsyncOrchestrator
@@ -198,8 +198,8 @@ def _is_cut_off(reply: AIMessage, call: ToolCall) -> bool:
 
 def _turn(bridge: Bridge, history: Sequence[Any], calls: list[Call], place: object = None) -> Turn:
     runtime, metadata = get_runtime(), get_config().get("metadata", {})
-    task = runtime.execution_info
-    assert task
+    if not (task := runtime and runtime.execution_info):
+        raise UsageError("toolq's tools run inside a graph. Add the node to one, and invoke that.")
     # Message ids outlast a fork of the checkpoint, and task ids do not. The reply's alone is not
     # enough, since a cached model repeats it.
     ids = [message.id if isinstance(message, BaseMessage) else None for message in history[-2:]]
@@ -216,16 +216,20 @@ def _turn(bridge: Bridge, history: Sequence[Any], calls: list[Call], place: obje
 
 
 def _decisions(turn: Turn) -> list[Decision]:
-    """Every answer so far, read ahead of the questions: a resumed turn must not submit again."""
+    """The answers so far, read ahead of the questions: a resumed turn must not submit again."""
+    # `interrupt` alone cannot look without taking, and some answers may be another's to take.
+    scratchpad = get_config()["configurable"]["__pregel_scratchpad"]
     decisions = []
-    with suppress(GraphInterrupt):
-        while True:
-            answer = interrupt(None, response_schema=_Answer)
-            ticket = Ticket.parse(answer.id)
-            if ticket.turn_key == turn.key:
-                decisions.append(
-                    Decision(ticket, answer.type == "approve", answer.by, answer.message)
-                )
+    for value in [*scratchpad.resume, scratchpad.get_null_resume(False)]:
+        try:
+            answer = _Answer.model_validate(value)
+        except ValidationError:
+            continue
+        with suppress(GraphInterrupt):
+            interrupt(None)
+        ticket = Ticket.parse(answer.id)
+        if ticket.turn_key == turn.key:
+            decisions.append(Decision(ticket, answer.type == "approve", answer.by, answer.message))
     return decisions
 
 

@@ -74,6 +74,12 @@ def _notes(context: RunContextWrapper[Any]) -> _Notes:
     return _Notes.of(context) or _Notes().save(context)
 
 
+def _close_request(context: RunContextWrapper[Any], call_id: str) -> None:
+    notes = _notes(context)
+    if notes.requests.pop(call_id, None):
+        notes.save(context)
+
+
 class _RemoteTool:
     def __init__(self, bridge: Bridge, spec: ToolSpec) -> None:
         self._bridge = bridge
@@ -91,13 +97,17 @@ class _RemoteTool:
         )
 
     async def _is_enabled(self, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
-        # A tool is not told of a rejection, and this is the first that it hears afterwards.
         name = self._spec.name
         for call_id, request in _notes(context).requests.items():
             if request.call.name == name and context.is_tool_approved(name, call_id) is False:
+                # A tool is not told of a rejection, and this is the first that it hears afterwards.
                 reason = context.get_rejection_message(name, call_id)
-                refusal = Decision(Ticket.parse(request.ticket), False, reason=reason)
-                await self._bridge.reject(refusal)
+                await self._bridge.reject(
+                    Decision(Ticket.parse(request.ticket), False, None, reason)
+                )
+                _close_request(context, call_id)
+        if any(request.call.name == name for request in _notes(context).requests.values()):
+            return True  # The SDK must find the tool to resume its call.
         catalog = await self._bridge.async_client.catalog()
         caller = self._bridge.caller_of(context.context)
         return name in catalog and holds(caller, catalog[name].required_permission)
@@ -127,6 +137,7 @@ class _RemoteTool:
         if outcome.asking:  # The SDK cannot pause here to ask again.
             refusal = Decision(outcome.ticket(outcome.asking), False, reason=_NOT_AS_SHOWN)
             outcome = await self._bridge.arun(outcome.turn, [refusal])
+        _close_request(context, context.tool_call_id)
         return outcome.text(outcome.calls[0])
 
     async def _run(self, context: RunContextWrapper[Any], call: Call) -> Outcome:

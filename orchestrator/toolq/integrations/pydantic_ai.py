@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any, Unpack
 
 from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed
@@ -41,9 +42,7 @@ class ToolqToolset(AbstractToolset[Any]):
         return self._id
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        # A toolset is not told of a denial, and this is the first that it hears afterwards.
-        for denial in _denials(ctx.messages):
-            await self._bridge.reject(denial)
+        await self._review_requests(ctx)
         return {
             spec.name: ToolsetTool(
                 toolset=self,
@@ -88,6 +87,17 @@ class ToolqToolset(AbstractToolset[Any]):
             raise ToolFailed(outcome.text(call))
         return outcome.text(call)
 
+    async def _review_requests(self, ctx: RunContext[Any]) -> None:
+        """Pydantic AI answers a denied or hidden call itself. A toolset hears of it only here."""
+        answers = _answers(ctx.messages)
+        for call_id, saved in _tickets(_last_response(ctx.messages)).items():
+            ticket = Ticket.parse(saved)
+            if (answer := answers.get(call_id)) is None:
+                ticket.require_caller(self._bridge.caller_of(ctx.deps))
+            elif answer.outcome != "success":
+                reason = str(answer.content)
+                await self._bridge.reject(Decision(ticket, False, answer.answered_by, reason))
+
 
 def _last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:
     return next((m for m in reversed(messages) if isinstance(m, ModelResponse)), None)
@@ -110,15 +120,8 @@ def _decision(saved: str, turn: Turn, ctx: RunContext[Any]) -> Decision:
     )
 
 
-def _denials(messages: Sequence[ModelMessage]) -> list[Decision]:
-    tickets, denials = _tickets(_last_response(messages)), []
-    for message in reversed(messages):
-        if isinstance(message, ModelResponse):
-            break
-        for part in message.parts:
-            if not isinstance(part, ToolReturnPart) or part.outcome != "denied":
-                continue
-            if saved := tickets.get(part.tool_call_id):
-                reason = str(part.content)
-                denials.append(Decision(Ticket.parse(saved), False, part.answered_by, reason))
-    return denials
+def _answers(messages: Sequence[ModelMessage]) -> dict[str, ToolReturnPart]:
+    """To the last response's calls, by call id."""
+    since = takewhile(lambda message: not isinstance(message, ModelResponse), reversed(messages))
+    parts = (part for message in since for part in message.parts)
+    return {part.tool_call_id: part for part in parts if isinstance(part, ToolReturnPart)}

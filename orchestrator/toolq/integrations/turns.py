@@ -80,6 +80,12 @@ class Ticket(NamedTuple):
             raise UsageError(f"{text!r} does not name a request for approval.")
         return cls(match[1], match[2], match[3], int(match[4]), match[5])
 
+    def require_caller(self, caller: Caller | None) -> None:
+        if self.scope != scope_of(caller):
+            raise UsageError(
+                "This call paused under another caller. Resume it with the context that it had."
+            )
+
 
 class Decision(NamedTuple):
     ticket: Ticket
@@ -122,10 +128,8 @@ def find_or_submit(
 ) -> Steps[Any]:
     """The turn's run, or None if it may have had one that is now forgotten."""
     if decisions:
-        if any(decision.ticket.scope != scope_of(turn.caller) for decision in decisions):
-            raise UsageError(
-                "This call paused under another caller. Resume it with the context that it had."
-            )
+        for decision in decisions:
+            decision.ticket.require_caller(turn.caller)
         return (yield from _find(client, decisions[0].ticket, turn.caller))
     if turn.age_s >= client.settings.run_retention_s and not (yield from _is_kept(client, turn)):
         return None

@@ -150,10 +150,11 @@ def test_arguments_that_change_after_approval_are_asked_about_again(chat, order)
     assert chat.resume(second.saved).told == ["Refunded 90."]
 
 
-def test_another_caller_cannot_resume(chat, order):
+def test_another_caller_or_none_cannot_resume(chat, order):
     paused = chat.say([refund(order)])
-    with pytest.raises(Exception, match="paused under another caller"):
-        chat.resume(paused.saved, caller=Caller("bob", permissions=CLERK.permissions))
+    for context in (Caller("bob", permissions=CLERK.permissions), {}):
+        with pytest.raises(Exception, match="paused under another caller"):
+            chat.resume(paused.saved, caller=context)
     assert order.writes == []
     chat.resume(paused.saved)
     assert order.writes == ["20.0"]

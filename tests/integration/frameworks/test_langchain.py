@@ -156,3 +156,30 @@ def test_the_middleware_works_beside_local_tools_and_other_middleware(lc, shop, 
     assert script.told[2].startswith("unknown_tool: ")
     assert script.offered.count("export") == 1
     assert order.writes == ["noted"]
+
+
+def test_other_interrupts_around_the_call_keep_their_answers(lc, shop, order):
+    from langchain.agents.middleware import wrap_tool_call
+    from langgraph.types import interrupt
+
+    heard = []
+
+    @wrap_tool_call
+    def review(request, handler):
+        before, result, after = interrupt("before"), handler(request), interrupt("after")
+        heard.extend([before, after])
+        return result
+
+    middleware = [review, lc.ToolqMiddleware(shop.orchestrator)]
+    agent = lc.create_agent(lc.scripted(Script([[refund(order)]])), middleware=middleware)
+    parent = lc.StateGraph(lc.MessagesState).add_node("agent", agent).add_edge(lc.START, "agent")
+    graph = parent.compile(checkpointer=lc.InMemorySaver())
+
+    def go_on(given):
+        return graph.invoke(given, lc.CONFIG, context=CLERK).get("__interrupt__")
+
+    go_on({"messages": "Hello"})
+    (asked,) = go_on(lc.Command(resume="go"))
+    go_on(lc.Command(resume={"type": "approve", "id": asked.value["id"]}))
+    assert go_on(lc.Command(resume="fine")) is None
+    assert (heard, order.writes) == (["go", "fine"], ["20.0"])

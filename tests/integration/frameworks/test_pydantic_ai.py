@@ -13,7 +13,7 @@ from tests.integration.frameworks.chats import (
     last_run,
     refund,
 )
-from toolq import UsageError
+from toolq import Caller, UsageError
 
 
 @pytest.fixture
@@ -108,3 +108,8 @@ def test_an_anyio_scope_stops_the_tool_before_it_exits(ai, chat, shop, order):
     chat.finish(cancel_midway())
     order.let_shipping_finish()
     assert order.writes == []
+
+
+def test_a_call_whose_tool_is_hidden_on_resuming_can_never_run(chat, shop, order):
+    chat.resume(chat.say([refund(order)]).saved, caller=Caller(CLERK.id))
+    assert last_run(shop).approve("call_0").status == "rejected"
