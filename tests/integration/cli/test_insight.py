@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.harness import eventually, step
-from tests.integration.cli.shell import HOSTILE, TOOLQ, Running, is_inert, toolq
+from tests.integration.cli.shell import HOSTILE, is_inert, toolq
 from toolq import Caller, Event
 from toolq.cli.likeness import group_alike
 
@@ -81,16 +81,6 @@ def test_the_audit_log_is_exported_by_time_with_no_event_lost_or_repeated(desk):
     exported = [Event.model_validate_json(line) for line in printed.splitlines()]
     assert exported == list(inside.events())
     assert is_inert(printed)
-
-
-def test_the_audit_log_is_followed(desk):
-    earlier = desk.submit(step("echo", text="earlier"))
-    with Running(TOOLQ, "audit", "export", "--since", "1m", "-f", env=desk.env()) as running:
-        running.expect(earlier.id)
-        later = desk.submit(step("echo", text="later"))
-        count = len(list(later.events()))
-        running.expect(later.id, count)
-        assert running.printed.count(later.id) == count
 
 
 def test_a_time_that_is_none_is_refused():

@@ -7,6 +7,7 @@ import redis
 
 from tests.harness import RedisServer, free_port
 from tests.integration.cli.shell import DESK, TOOLQ, Running, toolq
+from toolq.store import audit
 
 PASSWORD = "hunter2hunter2"
 
@@ -56,5 +57,23 @@ def test_a_worker_from_its_start_to_its_retirement_with_its_password_never_shown
         misplaced = toolq("doctor", url[1], code=1).stderr
         assert "--redis-url" in misplaced
         assert PASSWORD not in shown + examined + refused + misplaced
+    finally:
+        server.kill()
+
+
+def test_following_the_audit_log_outlasts_a_restart_of_redis(tmp_path, new_fleet):
+    server = RedisServer(tmp_path, "--appendonly", "yes", "--appendfsync", "always")
+    fleet = new_fleet(server.url)
+    env = fleet.env(redis_timeout_s=2)
+    try:
+        fleet.orchestrator.perform(audit.note(fleet.settings, "before", "model_round", {}))
+        with Running(TOOLQ, "audit", "export", "--since", "1h", "--follow", env=env) as export:
+            export.expect('"before"')
+            server.kill()
+            export.expect("when it is back")
+            server.start()
+            fleet.orchestrator.perform(audit.note(fleet.settings, "after", "model_round", {}))
+            export.expect('"after"')
+            assert export.printed.count('"before"') == 1
     finally:
         server.kill()

@@ -43,12 +43,12 @@ def test_every_phase_is_drawn_to_scale():
             (2700, "started"),
             (3000, "settled", {"status": "success"}),
         ),
-        width=60,
+        width=62,
     )
     assert lines[:5] == [
-        "      0 ──────────────────────── 3 s queued   took",
-        "model ══════════                               1 s",
-        "0 pay           ··░░░????░×××××~~■■■ 400 ms    1 s  success",
+        "      ├─────────────────────── 3 s ┤  queued    took",
+        "model ══════════                                 1 s",
+        "0 pay           ··□□□????□×××××~~■■■  400 ms     1 s  success",
         "  └ approved by lead after 400 ms",
         "  └ attempt 1: It is busy",
     ]
@@ -89,7 +89,7 @@ def test_runs_are_told_apart_and_a_lost_worker_shows():
         ),
     )
     assert (lines[1], lines[3]) == ("run first", "run second")
-    assert re.search("×+░+■+", lines[4])
+    assert re.search("×+□+■+", lines[4])
     assert lines[5] == "  └ queued again, as its worker was lost"
 
 

@@ -18,7 +18,7 @@ from toolq.contract.events import Event
 _LOOKS = {
     Phase.MODEL: ("═", "blue"),
     Phase.WAITING: ("·", "dim"),
-    Phase.QUEUED: ("░", "cyan"),
+    Phase.QUEUED: ("□", "cyan"),
     Phase.RUNNING: ("■", "green"),
     Phase.FAILED: ("×", "red"),
     Phase.BACKOFF: ("~", "yellow"),
@@ -28,7 +28,7 @@ _ALWAYS_DRAWN = (Phase.MODEL, Phase.RUNNING, Phase.FAILED, Phase.APPROVAL)
 _AT_WORK = (Phase.MODEL, Phase.RUNNING, Phase.FAILED, Phase.BACKOFF)
 _FOLD = "≈"
 _WIDEST_LABEL = 26
-_TIME_WIDTH = 7
+_TIME_WIDTH = 8
 _NARROWEST_BAR = 12
 _LONGEST_NOTE = 220
 
@@ -107,11 +107,11 @@ def _cells(row: Row, scale: Scale, width: int) -> list[Phase | None]:
 
 
 def _axis(scale: Scale, width: int) -> str:
-    total = f" {duration(scale.end_ms - scale.start_ms)}"
-    rule = list("0 ".ljust(width - len(total), "─"))
+    total = f" {duration(scale.end_ms - scale.start_ms)} ┤"
+    rule = list("├".ljust(width - len(total), "─"))
     for start, end in scale.folds:
         middle = int(scale.share((start + end) / 2) * width)
-        rule[max(min(middle, len(rule) - 1), 2)] = _FOLD
+        rule[max(min(middle, len(rule) - 1), 1)] = _FOLD
     return "".join(rule) + total
 
 

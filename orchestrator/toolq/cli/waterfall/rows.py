@@ -11,7 +11,7 @@ from toolq.contract.events import Event, EventKind
 
 class Phase(StrEnum):
     MODEL = "model"
-    WAITING = "needs a call"
+    WAITING = "dependency"
     QUEUED = "queued"
     RUNNING = "ran"
     FAILED = "failed"
