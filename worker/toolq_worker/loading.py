@@ -25,6 +25,8 @@ def load_toolbox(target: str) -> Toolbox:
             raise StartupError(f"There is no module {name!r} in {folder} or on the path.") from None
         where = "".join(traceback.format_exception(error, limit=-1))
         raise StartupError(f"Importing {name!r} failed.\n{where}".rstrip()) from error
+    # Last from here on, so that a `celery.py` of the user's does not stand in for Celery.
+    sys.path[:] = [entry for entry in sys.path if entry != str(folder)] + [str(folder)]
 
     boxes = {key: value for key, value in vars(module).items() if isinstance(value, Toolbox)}
     if not attribute and len(boxes) == 1:

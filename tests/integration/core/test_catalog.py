@@ -62,3 +62,13 @@ def test_a_worker_that_cannot_serve_says_why_and_exits(new_fleet, tmp_path, sour
     )
     assert ran.returncode == 1
     assert cause in ran.stderr
+
+
+def test_a_users_own_celery_module_does_not_stand_in_for_celery(new_fleet, tmp_path):
+    (tmp_path / "celery.py").write_text("raise RuntimeError")
+    (tmp_path / "shop.py").write_text(
+        "from toolq import Toolbox; tools = Toolbox('shop'); tools.tool(lambda: 1, name='one')"
+    )
+    fleet = new_fleet()
+    fleet.start_workers(str(tmp_path / "shop.py"))
+    assert fleet.call("one").value == 1
