@@ -12,14 +12,11 @@ from toolq.client.orchestrator import Orchestrator
 from toolq.contract.errors import UsageError
 from toolq.contract.replies import Format, ParsedCall, Reply
 from toolq.embedded.stack import local
-from toolq.store.keys import key
-from toolq.store.requests import Command, Flow
+from toolq.store import fleet
 
 __all__ = ["call", "reply", "toolq_fixture"]
 
 _ALL_RUNS = 10**8
-# The keys that a running worker relies on. Any other is a test's.
-_WORKERS_OWN = (b"catalog", b"workers", b"queue", b"rung", b"load", b"pulse", b"inbox", b"_kombu")
 
 
 def toolq_fixture(*targets: str, **settings: Any) -> Any:
@@ -44,7 +41,7 @@ def toolq_fixture(*targets: str, **settings: Any) -> Any:
             yield shared
         for run in shared.runs(limit=_ALL_RUNS):
             run.cancel()
-        shared.perform(_forget_history(shared.settings.prefix))
+        shared.perform(fleet.forget_history(shared.settings.prefix))
 
     return orchestrator
 
@@ -65,10 +62,3 @@ def reply(*calls: ParsedCall, text: str = "", format: Format = "openai") -> Any:
     if format == "text":
         return turn[0]["content"]
     return turn if format == "openai_responses" else turn[0]
-
-
-def _forget_history(prefix: str) -> Flow[None]:
-    start = key(prefix, "")
-    names: list[bytes] = yield Command(("KEYS", f"{start}*"))
-    if stale := [name.decode() for name in names if not name.startswith(_WORKERS_OWN, len(start))]:
-        yield Command(("DEL", *stale))

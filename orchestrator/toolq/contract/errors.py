@@ -20,6 +20,15 @@ class UsageError(ToolqError, ValueError):
     """The program passed something that toolq cannot use."""
 
 
+class MissingExtra(UsageError):
+    """A feature needs packages that toolq does not install by default."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs toolq's `{extra}` extra. In its checkout: pip install '.[{extra}]'"
+        )
+
+
 class PlanError(UsageError):
     """A plan is malformed or has a cycle. Nothing ran."""
 

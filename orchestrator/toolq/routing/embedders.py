@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from toolq.contract.errors import ToolqError, UsageError
+from toolq.contract.errors import MissingExtra, ToolqError, UsageError
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -63,7 +63,7 @@ class EmbeddingsEndpoint:
         try:
             from openai import OpenAI
         except ImportError as error:
-            raise UsageError("EmbeddingsEndpoint needs toolq's `openai` extra.") from error
+            raise MissingExtra("EmbeddingsEndpoint", "openai") from error
         # Given no key, the SDK would send OPENAI_API_KEY to whoever runs this endpoint.
         key = self.api_key or "none"
         return OpenAI(base_url=self.base_url, api_key=key, timeout=self.timeout_s)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
 
-from toolq.contract.errors import UsageError
+from toolq.contract.errors import MissingExtra, UsageError
 from toolq.routing.embedders import DEFAULT_MODEL, Embedder
 from toolq.routing.match import Match
 
@@ -43,7 +43,7 @@ class Router:
             from toolq.routing.index import Index
             from toolq.routing.vectors import vectors_for
         except ImportError as error:
-            raise UsageError(f"Router needs toolq's `routing` extra: {error}.") from error
+            raise MissingExtra("Router", "routing") from error
         self._vectors = None if embedder is None else vectors_for(embedder)
         self._min_score = min_score
         self._lock = threading.Lock()

@@ -6,7 +6,7 @@ from typing import Literal
 
 from toolq.contract.calls import Status
 from toolq.contract.errors import ToolqError
-from toolq.store.keys import LANES
+from toolq.store.keys import LANES, WORKERS_OWN, key
 from toolq.store.requests import Call, Command, Flow
 from toolq.store.scripts import BUCKET_RATIO
 
@@ -98,6 +98,14 @@ def server_info() -> Flow[dict[str, str]]:
             raise
         return {}
     return dict(line.split(":", 1) for line in info.decode().splitlines() if ":" in line)
+
+
+def forget_history(prefix: str) -> Flow[None]:
+    """Deletes all that calls have left. For a test's private Redis, since it uses KEYS."""
+    start = key(prefix, "")
+    names = map(bytes.decode, (yield Command(("KEYS", f"{start}*"))))
+    if stale := [name for name in names if not name.startswith(WORKERS_OWN, len(start))]:
+        yield Command(("DEL", *stale))
 
 
 def _counts(flat: list[bytes]) -> dict[str, int]:

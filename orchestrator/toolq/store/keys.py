@@ -34,6 +34,9 @@ FORMAT = 1
 
 LANES = ("loop", "process")
 
+WORKERS_OWN = ("catalog", "workers", "queue", "rung", "load", "pulse", "inbox", "_kombu")
+"""The keys that a running worker relies on. All others are what calls have left."""
+
 
 def key(prefix: str, *parts: str) -> str:
     return ":".join((prefix, *parts))

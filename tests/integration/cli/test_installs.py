@@ -76,7 +76,7 @@ def test_the_wheel_runs_the_demo_which_approves_itself(repository, project, tmp_
     assert done.stderr == ""
 
     lacking = toolq("dev", "shop:tools", "--flower", program=program, cwd=project, code=1)
-    assert "pip install 'toolq[flower]'" in lacking.stderr
+    assert "pip install '.[flower]'" in lacking.stderr
 
 
 def test_an_install_from_git_runs_the_demo_which_asks_on_a_terminal(repository, project, tmp_path):

@@ -302,4 +302,4 @@ Router([], embedder=None)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "ping\n"
-    assert "UsageError: Router needs toolq's `routing` extra" in done.stderr
+    assert "MissingExtra: Router needs toolq's `routing` extra" in done.stderr

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from toolq.cli.output import out, plain
-from toolq.contract.errors import StartupError
+from toolq.contract.errors import MissingExtra, StartupError
 
 _LOOPBACK = "127.0.0.1"
 
@@ -57,9 +57,7 @@ def dev(
 
 def _check(server: _Server) -> None:
     if not all(map(find_spec, server.modules)):
-        raise StartupError(
-            f"--{server.extra} needs the {server.extra} extra: pip install 'toolq[{server.extra}]'"
-        )
+        raise MissingExtra(f"--{server.extra}", server.extra)
     try:
         socket.create_server((_LOOPBACK, server.port)).close()
     except OSError as error:

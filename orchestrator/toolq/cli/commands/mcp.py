@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from toolq.cli.connection import RedisUrl, Tools, connect
-from toolq.contract.errors import UsageError
+from toolq.contract.errors import MissingExtra
 
 
 def register(app: typer.Typer) -> None:
@@ -27,7 +27,7 @@ def mcp(
 ) -> None:
     """Serve the catalog to an MCP client, over stdio."""
     if not find_spec("mcp"):
-        raise UsageError("This needs an extra: pip install 'toolq[mcp]'")
+        raise MissingExtra("toolq mcp", "mcp")
     import asyncio
 
     from toolq.integrations.mcp.caller import configured_caller

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from toolq.cli.connection import RedisUrl
-from toolq.contract.errors import UsageError
+from toolq.contract.errors import MissingExtra
 
 _EXTRA_OF = {"fastapi": "gateway", "starlette": "gateway", "uvicorn": "gateway", "mcp": "mcp"}
 
@@ -27,4 +27,4 @@ def serve(
     except ModuleNotFoundError as error:
         if not (extra := _EXTRA_OF.get(error.name or "")):
             raise
-        raise UsageError(f"This needs an extra: pip install 'toolq[{extra}]'") from error
+        raise MissingExtra("toolq serve", extra) from error
