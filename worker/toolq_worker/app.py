@@ -23,6 +23,7 @@ def make_app(settings: Settings, address: Address, queues: Iterable[str] = ()) -
         broker_transport_options={
             "global_keyprefix": f"{settings.prefix}:",
             "priority_steps": [0],
+            "ack_emulation": False,
             "socket_timeout": settings.redis_timeout_s,
             "socket_connect_timeout": settings.redis_timeout_s,
             "health_check_interval": 3,

@@ -52,6 +52,24 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
         # Leases take the place of acknowledgements.
         return super().basic_consume(queue, no_ack or queue.startswith("queue:"), *args, **kwargs)
 
+    # A worker must be able to connect to a full Redis, which refuses every write and transaction
+    # that kombu would send here. Broadcasts go by pub/sub, so their bindings need no storing.
+
+    def _size(self, queue: str) -> int:
+        with self.conn_or_acquire() as client:
+            return int(client.llen(queue))
+
+    def _queue_bind(self, exchange: str, routing_key: str, pattern: str, queue: str) -> None:
+        if self.typeof(exchange).type == "fanout":
+            self._fanout_queues[queue] = (exchange, routing_key.replace("#", "*"))
+            self._expires.pop(queue, None)
+        else:
+            super()._queue_bind(exchange, routing_key, pattern, queue)
+
+    def _delete(self, queue: str, *args: Any, **kwargs: Any) -> None:
+        if queue not in self._fanout_queues:
+            super()._delete(queue, *args, **kwargs)
+
     def _brpop_start(self, timeout: float | None = None) -> None:
         if not self._serves_doorbells():
             super()._brpop_start(timeout)
@@ -153,6 +171,9 @@ class CallTask(Task):  # type: ignore[misc]
 class _Row:
     """A running call, as `celery inspect active` shows it."""
 
+    # When its connection breaks, Celery reads these to choose the tasks that it would cancel.
+    task, acknowledged = CallTask, True
+
     def __init__(self, note: "Note", hostname: str) -> None:
         self.id, self.name = note.doorbell.task_id, note.doorbell.tool
         self.kwargs = {"trace_id": note.doorbell.trace_id}
@@ -160,7 +181,7 @@ class _Row:
             "type": TASK_NAME,
             "hostname": hostname,
             "time_start": note.at,
-            "acknowledged": True,
+            "acknowledged": self.acknowledged,
         }
 
     def info(self, safe: bool = False) -> dict[str, Any]:

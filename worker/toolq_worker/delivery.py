@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from toolq.contract.calls import Status
+from toolq.contract.errors import NewerFormat
 from toolq.contract.events import EventKind
 from toolq.contract.policies import LAST_CACHED
 from toolq.contract.tools import Contract
@@ -72,6 +73,9 @@ class Delivery:
     async def run(self) -> None:
         try:
             outcome = await self._claim_and_perform()
+        except NewerFormat as error:
+            log.error("call_refused", ref=self.ref, error=str(error))
+            return
         finally:
             if self._runner:
                 self._runner.release()
@@ -93,7 +97,7 @@ class Delivery:
             self._contract, self._history.audited = contract, contract.spec.audit
             try:
                 # First, so that a slow lifespan does not count against the call's timeout.
-                self._runner = await executor.acquire_runner(contract, self.doorbell.lane)
+                await self._have_runner()
             except RunnerDied as error:
                 problem = f"Not run: the tool could not start, as {error}. Tell the user."
 
@@ -104,14 +108,14 @@ class Delivery:
                 self.doorbell,
                 self.token,
                 executor.name,
-                executor.lease_s,
+                executor.settings.lease_s,
                 contract.spec if contract else None,
                 merged,
             )
         )
         if claim is None:
             return None
-        self._job, self.lease_until = claim.job, sent_at + executor.lease_s
+        self._job, self.lease_until = claim.job, sent_at + executor.settings.lease_s
         self._history.attempts = claim.attempt - (claim.verdict == "go")
         if claim.cancelling:
             self.stop("cancelled")
@@ -192,30 +196,53 @@ class Delivery:
 
     async def _attempt(self) -> Outcome:
         while True:
-            await self._executor.confirm_lease(self)
+            job = None if self._runner and self._history.prepared else self._job
+            await self._have_runner()
+            await self._executor.leases.confirm(self)
             if time.monotonic() >= self._deadline:
                 raise TimeoutError
             self._attempt_in_flight = self._started = True
             self._history.attempts += 1
-            outcome = await self._follow(
-                job=None if self._history.prepared else self._job,
-                attempt=self._history.attempts,
-                start_by=self.lease_until,
-                traceparent=self._span and self._span.traceparent,
-            )
+            try:
+                outcome = await self._follow(
+                    job=job,
+                    attempt=self._history.attempts,
+                    start_by=self.lease_until,
+                    traceparent=self._span and self._span.traceparent,
+                )
+            except RunnerDied:
+                if self._contract.spec.effect == "write" or time.monotonic() >= self._deadline:
+                    raise
+                outcome = self._note_crash()
+            else:
+                if outcome is None or self._history.prepared is None:
+                    self._history.attempts -= 1
             self._attempt_in_flight = False
-            if outcome is None or self._history.prepared is None:
-                self._history.attempts -= 1
             if outcome:
                 self._history.in_doubt |= outcome.unknown
                 return outcome
+
+    def _note_crash(self) -> Outcome:
+        """The kernel kills the biggest process first, and that is seldom the worker itself."""
+        self._runner = None
+        return Outcome(
+            Status.WORKER_LOST,
+            reason="crashed",
+            fault=True,
+            retryable=True,
+            unknown=self._contract.spec.effect != "read",
+        )
+
+    async def _have_runner(self) -> None:
+        if self._runner is None:
+            self._runner = await self._executor.acquire_runner(self._contract, self.doorbell.lane)
 
     async def _attempt_again(self) -> Outcome:
         self._report("started", attempt=self._history.attempts + 1)
         return await self._attempt()
 
     def _note_failure(self, outcome: Outcome) -> None:
-        self._report("attempt_failed", error=outcome.error)
+        self._report("attempt_failed", error=outcome.error, reason=outcome.reason)
 
     async def _follow(self, **order: Any) -> Outcome | None:
         assert self._runner
@@ -234,9 +261,7 @@ class Delivery:
 
         async def ask() -> Outcome | None:
             job = None if self._runner else self._job
-            self._runner = self._runner or await self._executor.acquire_runner(
-                self._contract, self.doorbell.lane
-            )
+            await self._have_runner()
             return await self._follow(job=job, fallback=True)
 
         answer = await self._within_timeout(ask)

@@ -29,6 +29,8 @@ _CELERY_STOP_S = 2
 def serve(toolbox: Toolbox, settings: Settings, on_ready: Callable[[], None]) -> NoReturn:
     logs.configure(settings.log_level)
     server = ForkServer(partial(child.serve, toolbox=toolbox, limits=settings.limits))
+    # It holds nothing yet. As a container's first process, it would otherwise miss the signal.
+    signal.signal(signal.SIGTERM, lambda *_: _exit(0))
     # Only now, since the runners have no use for Celery.
     from toolq_worker.app import make_app
     from toolq_worker.celery_internals import run_worker

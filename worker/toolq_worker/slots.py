@@ -32,11 +32,10 @@ class Slots:
             self._offered.add(lane)
             return left_out
 
-    def shut(self, *lanes: str) -> bool:
-        """Offers nothing on these lanes, and on no other. Returns whether that is a change."""
+    def shut(self, *lanes: str) -> None:
+        """Offers nothing on these lanes, and opens any other."""
         with self._lock:
-            changed, self._shut = self._shut != set(lanes), set(lanes)
-            return changed
+            self._shut = set(lanes)
 
     def is_shut(self, lane: str) -> bool:
         return lane in self._shut

@@ -11,7 +11,7 @@ from redis.connection import parse_url
 from toolq.contract.errors import UsageError
 
 _SENTINEL_TIMEOUT_S = 0.5
-_ASK_SENTINEL_EVERY_S = 0.5
+ASK_SENTINEL_EVERY_S = 0.5
 
 _WHO_IS_PRIMARY = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME")
 
@@ -41,30 +41,38 @@ class Address:
             ) from None
 
     @property
+    def can_move(self) -> bool:
+        return self._sentinel is not None
+
+    @property
     def needs_locating(self) -> bool:
-        return self._sentinel is not None and time.monotonic() >= self._ask_again_at
+        return self.can_move and time.monotonic() >= self._ask_again_at
 
     def locate(self) -> dict[str, Any]:
         """A connection's options: the same object for as long as the primary stays the same."""
         if self._sentinel and self.needs_locating:
             primary = self._ask(self._sentinel)
-            wait_s = _ASK_SENTINEL_EVERY_S * (1 if primary or "host" not in self.options else 10)
+            wait_s = ASK_SENTINEL_EVERY_S * (1 if primary or "host" not in self.options else 10)
             self._ask_again_at = time.monotonic() + wait_s
             if primary and primary != (self.options.get("host"), self.options.get("port")):
                 self.options = {**self.options, "host": primary[0], "port": primary[1]}
+        return self.last_located()
+
+    def last_located(self) -> dict[str, Any]:
+        """`locate`, without asking anyone."""
         if self._sentinel and "host" not in self.options:
             raise redis.ConnectionError(f"no Sentinel names a primary for {self._service!r}")
         return self.options
 
     def _ask(self, sentinel: redis.Sentinel) -> tuple[str, int] | None:
-        for node in list(sentinel.sentinels):
+        for node in sentinel.sentinels:
             try:
                 # Unlike SENTINEL MASTERS, this names the new primary while a failover goes on.
                 found = node.execute_command(*_WHO_IS_PRIMARY, self._service)  # type: ignore[no-untyped-call]
             except redis.RedisError:
                 continue
             if found:
-                sentinel.sentinels.sort(key=lambda other: other is not node)
+                sentinel.sentinels = sorted(sentinel.sentinels, key=lambda other: other is not node)
                 return found[0], int(found[1])
         return None
 
@@ -94,4 +102,5 @@ class Address:
                     "retry": None,
                 },
             )
-        return {**options, "protocol": 2}
+        # Without `driver_info`, a connection asks for no CLIENT command that an ACL must allow.
+        return {**options, "protocol": 2, "driver_info": None}

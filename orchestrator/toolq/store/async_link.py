@@ -17,12 +17,14 @@ import redis.asyncio
 
 from toolq.contract.errors import ToolqError
 from toolq.store import wire
+from toolq.store.address import ASK_SENTINEL_EVERY_S
 from toolq.store.keys import key
 from toolq.store.requests import Answer, Call, Command, Flow, Request, T, Watch
 from toolq.store.wire import Wire, pack_command
 
 _BROKEN = (redis.ConnectionError, redis.TimeoutError, TimeoutError)
-_LARGEST_BATCH = 256
+# A batch has one timeout, which it must be able to meet however big its results are.
+_MOST_COMMANDS, _MOST_BYTES = 256, 4 * 2**20
 # In case a wake-up is lost with no connection failing to show it.
 _LONGEST_BLOCK_S = 20
 
@@ -33,11 +35,15 @@ class _Line:
     def __init__(self, shared: Wire) -> None:
         self._address = shared.address
         self._connection: redis.asyncio.Connection | None = None
-        self._options: dict[str, Any] | None = None
+        self.primary: dict[str, Any] | None = None
+        """The options of the connection that was used last."""
 
     async def send(self, packed: list[bytes], timeout_s: float) -> list[Any]:
+        lookout = None
         try:
-            async with asyncio.timeout(timeout_s):
+            async with asyncio.timeout(timeout_s) as scope:
+                if self._address.can_move:
+                    lookout = asyncio.create_task(self._end_if_primary_moves(scope))
                 try:
                     return await self._send(packed)
                 except redis.exceptions.NoScriptError:
@@ -48,6 +54,9 @@ class _Line:
         except BaseException:
             await self.close()
             raise
+        finally:
+            if lookout:
+                lookout.cancel()
 
     async def listen(self, channel: str, quiet_s: float) -> AsyncIterator[bytes]:
         await self.send([pack_command(("SUBSCRIBE", channel))], quiet_s)
@@ -66,15 +75,27 @@ class _Line:
         if connection:
             await connection.disconnect(nowait=True)
 
-    async def _send(self, packed: list[bytes]) -> list[Any]:
+    async def _locate(self) -> dict[str, Any]:
         if self._address.needs_locating:
-            await asyncio.to_thread(self._address.locate)
-        options = self._address.locate()
-        if self._connection is None or options is not self._options:
+            return await asyncio.to_thread(self._address.locate)
+        return self._address.last_located()
+
+    async def _end_if_primary_moves(self, scope: asyncio.Timeout) -> None:
+        """Leases run on the new primary while a command waits for one that has hung."""
+        with contextlib.suppress(redis.ConnectionError):
+            while True:
+                await asyncio.sleep(ASK_SENTINEL_EVERY_S)
+                moved = await self._locate() is not self.primary
+                if moved and self._connection and not scope.expired():
+                    return scope.reschedule(0)
+
+    async def _send(self, packed: list[bytes]) -> list[Any]:
+        options = await self._locate()
+        if self._connection is None or options is not self.primary:
             await self.close()
             arguments: dict[str, Any] = {**options, "socket_timeout": None}
             kind = getattr(redis.asyncio, arguments.pop("connection_class").__name__)
-            self._connection, self._options = kind(**arguments), options
+            self._connection, self.primary = kind(**arguments), options
         connection = self._connection
         assert connection
         await connection.send_packed_command(b"".join(packed), check_health=False)
@@ -93,6 +114,7 @@ class _Pending:
     durable: bool
     deadline: float
     reply: asyncio.Future[Any]
+    failure: Exception | None = None
 
 
 class AsyncLink:
@@ -177,34 +199,43 @@ class AsyncLink:
 
     def _next_batch(self) -> list[_Pending]:
         batch: list[_Pending] = []
-        while self._outbox and not batch:
-            batch = [p for p in self._outbox[:_LARGEST_BATCH] if not p.reply.done()]
-            del self._outbox[:_LARGEST_BATCH]
+        taken = size = 0
+        for pending in self._outbox:
+            if len(batch) == _MOST_COMMANDS or size >= _MOST_BYTES:
+                break
+            taken += 1
+            if not pending.reply.done():
+                batch.append(pending)
+                size += len(pending.packed)
+        del self._outbox[:taken]
         return batch
 
     async def _send_batch(self, batch: list[_Pending]) -> None:
-        timeout_s = self._wire.settings.redis_timeout_s
-        packed = [pending.packed for pending in batch]
-        durable = [pending for pending in batch if pending.durable]
-        probing = durable and self._wire.probe_is_due()
-        replies = await self._commands.send(
-            packed + [wire.INFO_REPLICATION] * bool(probing), timeout_s
-        )
-        if probing:
-            self._wire.note_replicas(replies.pop())
-        waiting = bool(durable) and self._wire.has_replica
+        line, timeout_s = self._commands, self._wire.settings.redis_timeout_s
+        replication = self._wire.replication
+        replies = await line.send([pending.packed for pending in batch], timeout_s)
+        primary, acknowledged = line.primary, None
+        durable = []
         for pending, reply in zip(batch, replies, strict=True):
-            if not (waiting and pending.durable):
+            if pending.durable:
+                durable.append((pending, reply))
+            else:
                 _resolve(pending, reply)
-        if waiting:
-            (replicas,) = await self._commands.send([wire.WAIT_FOR_REPLICA], timeout_s)
-            self._wire.require_replica(replicas, min(pending.deadline for pending in durable))
-            for pending, reply in zip(batch, replies, strict=True):
-                _resolve(pending, reply)
+        # With nothing durable too, so that a worker knows of a replica before it goes missing.
+        if replication.probe_is_due(primary):
+            replication.note(primary, (await line.send([wire.INFO_REPLICATION], timeout_s))[0])
+        if not durable:
+            return
+        if replication.has_replica:
+            acknowledged = (await line.send(self._wire.wait_for_replica, timeout_s))[-1]
+        replication.confirm(primary, acknowledged, min(pending.deadline for pending, _ in durable))
+        for pending, reply in durable:
+            _resolve(pending, reply)
 
     def _fail(self, pending: _Pending, error: Exception) -> None:
+        pending.failure = wire.more_telling(pending.failure, error)
         try:
-            self._wire.give_up_or_return(error, pending.deadline)
+            self._wire.give_up_or_return(pending.failure, pending.deadline)
         except ToolqError as final:
             if not pending.reply.done():
                 pending.reply.set_exception(final)
@@ -241,10 +272,15 @@ class AsyncLink:
     async def _read_inbox(self) -> None:
         pop = self._wire.pop_inbox(self._inbox, wire.SWEEP_EVERY_S)
         timeout_s = wire.SWEEP_EVERY_S + self._wire.settings.redis_timeout_s
+        primary = self._wire.address.options
         while self._waiters:
             try:
                 popped = wire.plain((await self._wakeups.send([pop], timeout_s))[0])
                 self._wake(popped[1] if popped else ())
+                if primary is not self._wire.address.options:
+                    # The new primary may never have heard who is waiting.
+                    primary = self._wire.address.options
+                    self._wake(list(self._waiters))
                 if self._waiters and self._wire.sweep_is_due():
                     await self._call(Call("sweep", {}))
             except (*_BROKEN, ToolqError):

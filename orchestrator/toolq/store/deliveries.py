@@ -9,7 +9,6 @@ from toolq.contract.caller import Caller
 from toolq.contract.catalog import ToolSpec
 from toolq.contract.encoding import to_json
 from toolq.contract.events import EventKind
-from toolq.contract.toolbox import Toolbox
 from toolq.store.conversations import inheritable
 from toolq.store.doorbell import Doorbell
 from toolq.store.requests import Call, Flow, ms, stated
@@ -64,7 +63,8 @@ def claim(
         sticky=bool(spec and spec.sticky),
         terms=terms,
     )
-    verdict, values = yield Call("claim", asked, durable=_is_write(terms), patience_s=FOREVER)
+    answer = yield Call("claim", asked, durable=_has_effect(terms), patience_s=FOREVER)
+    verdict, values = answer.about()
     if not values:
         return None
     state, context, secrets, arguments, pinned, inputs, memory = values
@@ -89,7 +89,7 @@ def claim(
 def begin(ref: str, token: str, terms: dict[str, Any]) -> Flow[str]:
     """Returns "go", "open" (the breaker is) or "held"."""
     asked = {"ref": ref, "token": token, "terms": terms}
-    answer = yield Call("begin", asked, durable=_is_write(terms), patience_s=FOREVER)
+    answer = yield Call("begin", asked, durable=_has_effect(terms), patience_s=FOREVER)
     return str(answer.verdict)
 
 
@@ -119,10 +119,12 @@ def renew(leases: dict[str, str], lease_s: float) -> Flow[list[str]]:
     return [order.decode() for order in orders]
 
 
-def announce(toolbox: Toolbox, release: str, worker: str, lease_s: float) -> Flow[bool]:
+def announce(
+    toolbox: str, release: str, worker: str, lease_s: float, *, leaving: bool
+) -> Flow[bool]:
     """Returns whether some live worker has the contracts that the catalog lists."""
-    asked = {"toolbox": toolbox.name, "release": release, "worker": worker}
-    answer = yield Call("announce", {**asked, "lease_ms": round(lease_s * 1000)})
+    asked = stated(toolbox=toolbox, release=release, worker=worker, leaving=leaving)
+    answer = yield Call("announce", {**asked, "lease_ms": ms(lease_s)})
     return bool(answer.verdict == "ok")
 
 
@@ -136,5 +138,12 @@ def nudge(worker: str) -> Flow[None]:
     yield Call("nudge", {"worker": worker}, patience_s=FOREVER)
 
 
-def _is_write(terms: dict[str, Any] | None) -> bool:
-    return terms is not None and terms["effect"] == "write"
+def denied_commands() -> Flow[list[str]]:
+    """Those that the scripts use and that this user's ACL forbids."""
+    _, (denied,) = yield Call("denied", {})
+    return [command.decode() for command in denied]
+
+
+def _has_effect(terms: dict[str, Any] | None) -> bool:
+    """An idempotent call too: if a failover forgot its start, it could be reported as not run."""
+    return terms is not None and terms["effect"] != "read"

@@ -53,9 +53,8 @@ class Link:
         ask, read = self._wire.watch_calls(watch, waiter, waiter)
         block_s = min(watch.block_s, wire.SWEEP_EVERY_S)
         pop = self._wire.pop_inbox(waiter, block_s)
-        asked, woken, answer = self._insist(
-            [self._wire.pack(ask), pop, self._wire.pack(read)], read.patience_s, block_s
-        )
+        packed = [self._wire.pack(ask), pop, self._wire.pack(read)]
+        asked, woken, answer = self._insist(packed, read.patience_s, block_s, read.durable)
         self._wire.unpack(asked)
         if woken is None and self._wire.sweep_is_due():
             self._answer(Call("sweep", {}, patience_s=read.patience_s))
@@ -64,13 +63,14 @@ class Link:
     def _insist(
         self, packed: list[bytes], patience_s: float | None, block_s: float, durable: bool = False
     ) -> list[Any]:
-        deadline = self._wire.deadline(patience_s)
+        deadline, failure = self._wire.deadline(patience_s), None
         while True:
             timeout_s = min(deadline - time.monotonic(), self._wire.settings.redis_timeout_s)
             try:
                 return self._exchange(packed, max(timeout_s, 0.01) + block_s, durable, deadline)
             except (redis.ConnectionError, redis.TimeoutError) as error:
-                self._wire.give_up_or_return(error, deadline)
+                failure = wire.more_telling(failure, error)
+                self._wire.give_up_or_return(failure, deadline)
                 # Whatever broke this connection has most likely broken the idle ones too.
                 self.close()
                 time.sleep(wire.RETRY_PAUSE_S)
@@ -88,7 +88,7 @@ class Link:
                     wire.plain(loaded)
                 replies = _send(connection, packed, timeout_s)
             if durable:
-                self._replicate(connection, timeout_s, deadline)
+                self._replicate(connection, options, timeout_s, deadline)
         except BaseException:
             connection.disconnect()  # type: ignore[no-untyped-call]
             raise
@@ -98,12 +98,15 @@ class Link:
             connection.disconnect()  # type: ignore[no-untyped-call]
         return replies
 
-    def _replicate(self, connection: redis.Connection, timeout_s: float, deadline: float) -> None:
-        if self._wire.probe_is_due():
-            self._wire.note_replicas(_send(connection, [wire.INFO_REPLICATION], timeout_s)[0])
-        if self._wire.has_replica:
-            (replicas,) = _send(connection, [wire.WAIT_FOR_REPLICA], timeout_s)
-            self._wire.require_replica(replicas, deadline)
+    def _replicate(
+        self, connection: redis.Connection, primary: object, timeout_s: float, deadline: float
+    ) -> None:
+        replication, acknowledged = self._wire.replication, None
+        if replication.probe_is_due(primary):
+            replication.note(primary, _send(connection, [wire.INFO_REPLICATION], timeout_s)[0])
+        if replication.has_replica:
+            acknowledged = _send(connection, self._wire.wait_for_replica, timeout_s)[-1]
+        replication.confirm(primary, acknowledged, deadline)
 
     def _borrow(self, timeout_s: float) -> tuple[redis.Connection, dict[str, Any]]:
         if self._pid != os.getpid():

@@ -2,10 +2,10 @@
 
 import json
 import logging
-import re
 import secrets
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeAlias, cast
 
@@ -16,6 +16,7 @@ from toolq.contract.errors import RedisUnavailable, ToolqError
 from toolq.settings import Settings
 from toolq.store.address import Address
 from toolq.store.keys import key
+from toolq.store.replication import Replication
 from toolq.store.requests import Answer, Call, Watch, stated
 from toolq.store.scripts import scripts
 
@@ -25,12 +26,8 @@ SWEEP_EVERY_S = 0.5
 RETRY_PAUSE_S = 0.05
 
 INFO_REPLICATION = pack_command(("INFO", "replication"))
-WAIT_FOR_REPLICA = pack_command(("WAIT", 1, 500))
 
-_PASSING = re.compile(r"BUSY|MASTERDOWN|NOREPLICAS|UNBLOCKED|MISCONF|.*read ?only", re.IGNORECASE)
-_HEALTHY_REPLICA = re.compile(rb"state=online,offset=\d+,lag=[012]\b")
-# A replica that vanishes may have become the primary, which Sentinel takes a moment to say.
-_REPLICA_MISSED_S = 5
+_PASSING = {"BUSY", "MASTERDOWN", "MISCONF", "NOREPLICAS", "READONLY", "UNBLOCKED"}
 
 Listener: TypeAlias = Callable[[dict[str, Any]], None]
 
@@ -44,7 +41,13 @@ class Wire:
         self._prefix = settings.prefix.encode()
         self.listeners = [listener for listener in listeners if listener]
         """Each is given every audit event that this process writes."""
-        self._probe_at = self._replica_until = self._sweep_at = 0.0
+        self.replication = Replication(self.address)
+        # WAIT covers only this connection's writes, and a script sent again may have made none.
+        self.wait_for_replica = [
+            pack_command(("PUBLISH", key(settings.prefix, "barrier"), "")),
+            pack_command(("WAIT", 1, 500)),
+        ]
+        self._sweep_at = 0.0
 
     def pack(self, call: Call) -> bytes:
         blobs: list[bytes] = []
@@ -77,12 +80,15 @@ class Wire:
         return Answer(verdict.decode(), values)
 
     def watch_calls(self, watch: Watch, inbox: str, waiter: str) -> tuple[Call, Call]:
-        """The call that asks to be woken, and the one that reads afterwards."""
+        """The call that asks to be woken, and the one that reads afterwards.
+
+        The read is durable: a waiter must not be told what a failover could still undo.
+        """
         asking = stated(run_id=watch.run_id, after=watch.after, inbox=inbox, waiter=waiter)
         read = watch.read
         return (
             Call("watch", asking, patience_s=read.patience_s),
-            Call(read.script, {**read.input, "waiter": waiter}, patience_s=read.patience_s),
+            replace(read, input={**read.input, "waiter": waiter}, durable=True),
         )
 
     def pop_inbox(self, inbox: str, block_s: float) -> bytes:
@@ -96,23 +102,6 @@ class Wire:
             return False
         self._sweep_at = time.monotonic() + SWEEP_EVERY_S * 0.9
         return True
-
-    def probe_is_due(self) -> bool:
-        return time.monotonic() >= self._probe_at
-
-    def note_replicas(self, info: Any) -> None:
-        self._probe_at = time.monotonic() + 1
-        if isinstance(info, bytes) and _HEALTHY_REPLICA.search(info):
-            self._replica_until = time.monotonic() + _REPLICA_MISSED_S
-
-    @property
-    def has_replica(self) -> bool:
-        return time.monotonic() < self._replica_until
-
-    def require_replica(self, acknowledged: Any, deadline: float) -> None:
-        """Has the command sent again, unless its sender is about to give up on what did land."""
-        if acknowledged == 0 and time.monotonic() + 1 < deadline:
-            raise redis.ConnectionError("no replica acknowledged the command")
 
     def deadline(self, patience_s: float | None) -> float:
         return time.monotonic() + (patience_s or self.settings.redis_timeout_s)
@@ -141,9 +130,14 @@ def keep_or_raise(error: redis.ResponseError) -> redis.ResponseError:
     """An error that is one command's own is returned; one that will pass is raised."""
     if isinstance(error, redis.exceptions.NoScriptError):
         raise error
-    if _PASSING.match(str(error)):
+    if error.status_code in _PASSING:
         raise redis.ConnectionError(str(error)) from error
     return error
+
+
+def more_telling(earlier: Exception | None, error: Exception) -> Exception:
+    """The last try is cut short by its deadline, which says less than a refusal before it."""
+    return earlier if earlier and isinstance(error, redis.TimeoutError | TimeoutError) else error
 
 
 def plain(reply: Any) -> Any:

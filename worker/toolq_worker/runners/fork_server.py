@@ -42,6 +42,8 @@ class ForkServer:
             self.line.close()
             _exit_after(_Server(theirs, serve).run)
         theirs.close()
+        # A fork that an async tool makes would hold the line open, and hide the worker's death.
+        os.register_at_fork(after_in_child=self.line.close)
 
     def spawn(self) -> socket.socket:
         """Returns a socket to a new runner."""

@@ -24,7 +24,6 @@ from toolq_worker.runners.fork_server import ForkServer
 log = structlog.get_logger()
 
 BLOCKED_S = 0.5
-_TICK_S = 0.25
 _LIFESPAN_EXIT_S = 3
 # A cancelled tool has this long to clean up before it is cancelled again.
 _CANCEL_AGAIN_S = 2
@@ -35,7 +34,6 @@ class ToolLoop:
         self.toolbox, self.limits, self.server = toolbox, limits, server
         self.loop = asyncio.new_event_loop()
         self.resources: Any = None
-        self._ticked_at = float("inf")
         self._closing = asyncio.Event()
         self._life: concurrent.futures.Future[None] | None = None
 
@@ -56,10 +54,6 @@ class ToolLoop:
         return self._life is not None
 
     @property
-    def blocked_s(self) -> float:
-        return max(time.monotonic() - self._ticked_at - _TICK_S, 0)
-
-    @property
     def current_tool(self) -> str | None:
         task = asyncio.current_task(self.loop)
         return task.get_name() if task else None
@@ -74,16 +68,11 @@ class ToolLoop:
         try:
             async with resources_of(self.toolbox) as self.resources:
                 entered.set_result(None)
-                self._tick()
                 await self._closing.wait()
         except Exception as error:
             log.error("lifespan_failed", exc_info=error)
             if not entered.done():
                 entered.set_exception(StartupError(f"The lifespan raised {type(error).__name__}."))
-
-    def _tick(self) -> None:
-        self._ticked_at = time.monotonic()
-        self.loop.call_later(_TICK_S, self._tick)
 
 
 class LoopRunner:

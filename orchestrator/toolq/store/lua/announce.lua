@@ -1,14 +1,14 @@
--- Says that a worker is alive for another `lease_ms` or, with 0, that it takes no more calls.
--- Input: toolbox, release, worker, lease_ms.
+-- Says that a worker is alive for another `lease_ms` or, with `leaving`, takes no more calls.
+-- Input: toolbox, release, worker, lease_ms, leaving.
 -- Replies: ok | unserved (no live worker has what the catalog lists for this toolbox)
 
-local workers = key("workers", input.toolbox)
-redis.call("ZADD", workers, now + input.lease_ms, input.release .. " " .. input.worker)
-redis.call("ZREMRANGEBYSCORE", workers, "-inf", now)
-keep_until(workers, now + input.lease_ms)
+local workers, member = key("workers", input.toolbox), input.release .. " " .. input.worker
+if input.leaving then
+  redis.call("ZREM", workers, member)
+else
+  redis.call("ZADD", workers, now + input.lease_ms, member)
+  keep_until(workers, now + input.lease_ms)
+end
 
 local listed = redis.call("HGET", key("catalog", "releases"), input.toolbox)
-for _, worker in ipairs(redis.call("ZRANGE", workers, 0, -1)) do
-  if string.match(worker, "^%w+") == listed then return "ok" end
-end
-return "unserved"
+return release_is_live(input.toolbox, listed, input.lease_ms) and "ok" or "unserved"

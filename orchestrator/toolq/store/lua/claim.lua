@@ -7,16 +7,11 @@
 
 local QUICK_HAND_BACKS, HAND_BACK_MS = 4, 250
 
-local function release_is_live(call)
-  for _, worker in ipairs(redis.call("ZRANGE", key("workers", call.toolbox), now, "+inf", "BYSCORE")) do
-    if string.match(worker, "^%w+") == call.release then return true end
-  end
-  return false
-end
-
 local call, why = find_call(input.ref)
 if why == "newer_format" then return why end
 if not call or call.tool ~= input.tool then return "taken" end
+-- Sent again by a worker that has since been told that it lost the call.
+if call.fenced and call.fenced[input.token] then return "taken" end
 
 if call.phase == "queued" then
   if now > call.queued_at + call.run.start_within_ms then
@@ -25,7 +20,7 @@ if call.phase == "queued" then
   end
   -- A stray copy of a doorbell from before the call became a suspect.
   if call.suspect and not input.isolated then return "taken" end
-  if call.version ~= input.version and release_is_live(call) then
+  if call.version ~= input.version and release_is_live(call.toolbox, call.release, input.lease_ms) then
     call.hand_backs = (call.hand_backs or 0) + 1
     if call.hand_backs <= QUICK_HAND_BACKS then
       enqueue(call, "deploy")

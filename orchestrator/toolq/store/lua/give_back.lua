@@ -13,6 +13,10 @@ if not input.token then
 elseif input.started or call.cancelling then
   lose(call)
 else
+  if call.phase == "running" then
+    call.attempts = call.attempts - 1
+    call.began = call.attempts > 0 or nil
+  end
   call.token = nil
   enqueue(call, "worker_stopping")
   free_slot(call)

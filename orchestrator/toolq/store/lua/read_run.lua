@@ -6,10 +6,8 @@
 
 local run, why = load_run(input.run_id)
 if not run then return why end
+stop_watching(run, input.waiter)
 if input.if_at_rest and not at_rest(run) then return "busy" end
-if input.waiter and run.watchers and run.watchers[input.waiter] then
-  run.watchers[input.waiter], run.dirty = nil, true
-end
 
 local calls = {}
 for index = 0, run.size - 1 do

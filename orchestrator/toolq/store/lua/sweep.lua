@@ -3,33 +3,27 @@
 -- Replies: ok(ms until more is due, how many runs were dropped to make room)
 
 local BATCH = 200
--- Sweeps come twice a second, so a silence this long means that Redis may have been away.
-local OUTAGE_MS = 1500
--- But so does having nobody to sweep, which must not keep a dead worker's lease alive for good.
+-- Having nobody to sweep looks like an outage, and must not keep a dead worker's lease for good.
 local MOST_GRACES = 2
--- A doorbell that has left the queue has this long to turn into a claim.
-local IN_FLIGHT_MS = 1500
+-- A doorbell that has left the queue has this long to turn into a claim. Each that does not gives
+-- the next twice as long, since its worker may only be slow, and more doorbells would not help.
+local IN_FLIGHT_MS, MOST_DOUBLINGS = 1500, 2
 local ROOM_WANTED = 0.85
 
 local more = false
 
-local function last_outage_end()
-  local swept, outage = unpack(redis.call("HMGET", key("pulse"), "swept", "outage"))
-  if now - (tonumber(swept) or 0) > OUTAGE_MS then outage = now end
-  redis.call("HSET", key("pulse"), "swept", now, "outage", outage)
-  redis.call("PEXPIRE", key("pulse"), HOUR_MS)
-  return tonumber(outage)
-end
-
-local outage_end = last_outage_end()
+local _, outage_end = last_outage()
 
 local function check_lease(call)
   local grace_until = outage_end + call.lease_ms
-  local renewed_since = call.lease_until > grace_until
-  if now < grace_until and not renewed_since and (call.graces or 0) < MOST_GRACES then
+  if now < grace_until and call.lease_until <= grace_until and (call.graces or 0) < MOST_GRACES then
     call.graces, call.lease_until = (call.graces or 0) + 1, grace_until + 1
-    call.answer_by = call.answer_by and math.max(call.answer_by, call.lease_until)
-  elseif now >= call.lease_until then
+  end
+  -- A result that was ready during the outage may arrive after its worker's renewal does.
+  if call.answer_by and (call.timed_from or 0) <= outage_end then
+    call.answer_by = math.max(call.answer_by, grace_until)
+  end
+  if now >= call.lease_until then
     return lose(call)
   elseif call.answer_by and now >= call.answer_by then
     if call.cancelling then return settle_unheard(call, "cancelled", "cancelled") end
@@ -49,6 +43,7 @@ local function check_queued(call)
   local start_by = call.queued_at + call.run.start_within_ms
   if now >= start_by then return miss_start(call) end
   if not call.missing then return schedule(call, start_by) end
+  call.lost_rings = (call.lost_rings or 0) + 1
   touch(call)
   ring(call, true)
   emit_call(call, "queued", { reason = "doorbell_lost" })
@@ -87,6 +82,10 @@ local function check_due()
     elseif run and run.id == ref and not run.sealed then
       abandon(run)
     elseif not run then
+      -- It expired unswept, and so was never filed in the history.
+      for _, index in ipairs({ key("runs"), key("runs", "open"), key("runs", "asking") }) do
+        redis.call("ZREM", index, string.match(ref, "^%w+"))
+      end
       for _, toolbox in ipairs(redis.call("HKEYS", key("catalog", "releases"))) do
         redis.call("SREM", key("load", toolbox), ref)
         for _, lane in ipairs(LANES) do redis.call("ZREM", key("rung", toolbox, lane), ref) end
@@ -108,16 +107,19 @@ local function check_queue(toolbox, lane)
   local gone = redis.call(
     "ZRANGE", rung, "-inf", head and "(" .. digits(head) or "+inf", "BYSCORE", "LIMIT", 0, BATCH
   )
-  more = more or #gone == BATCH
+  local handled = 0
   for _, ref in ipairs(gone) do
-    redis.call("ZREM", rung, ref)
-    local call = find_call(ref)
+    local call, why = find_call(ref)
+    -- One in a newer format is left for a sweep that can ring it again.
+    if why ~= "newer_format" then handled = handled + redis.call("ZREM", rung, ref) end
     if call and call.phase == "queued" then
       call.missing = true
       touch(call)
-      schedule(call, math.min(now + IN_FLIGHT_MS, call.queued_at + call.run.start_within_ms))
+      local ring_at = now + IN_FLIGHT_MS * 2 ^ math.min(call.lost_rings or 0, MOST_DOUBLINGS)
+      schedule(call, math.min(ring_at, call.queued_at + call.run.start_within_ms))
     end
   end
+  more = more or handled == BATCH
 end
 
 local function forget_run(entry)

@@ -3,6 +3,10 @@
 -- How long past a call's timeout its worker has to report it.
 local REPORT_MS = 500
 
+local NEWER_MEMO = cjson.encode({
+  error = "Not run: a newer toolq holds the record of this action. Try again later.",
+})
+
 local function extend_lease(call, lease_ms)
   call.lease_ms, call.lease_until, call.graces = lease_ms, now + lease_ms, nil
   touch(call)
@@ -44,6 +48,13 @@ local function begin(call, terms)
     put(call, "shown", blob(terms.shown))
     touch(call)
 
+    if call.memo and memo_is_newer(call) then
+      if call.memo.dedupe then
+        settle(call, { status = "unavailable", result = NEWER_MEMO })
+        return "held"
+      end
+      call.memo, call.leads = nil, nil
+    end
     if call.memo then
       if not consult_memo(call) then return "held" end
       lead(call, terms.timeout_ms)
@@ -59,7 +70,9 @@ local function begin(call, terms)
     start_running(call, terms)
   end
   -- Also for a command sent twice: the worker's clock starts with the reply that it gets.
-  if not call.cancelling then call.answer_by = now + terms.timeout_ms + REPORT_MS end
+  if not call.cancelling then
+    call.timed_from, call.answer_by = now, now + terms.timeout_ms + REPORT_MS
+  end
   extend_lease(call, call.lease_ms)
   return "go"
 end

@@ -18,6 +18,12 @@ local function wake(inbox, waiter)
   redis.call("PEXPIRE", key("inbox", inbox), INBOX_KEPT_MS)
 end
 
+local function stop_watching(run, waiter)
+  if waiter and run.watchers and run.watchers[waiter] then
+    run.watchers[waiter], run.dirty = nil, true
+  end
+end
+
 -- `entry` names everything that points to a run or a note, for the sweep to remove later.
 local function file_in_history(shelf, entry, expires)
   redis.call("ZADD", key("history", shelf), expires, entry)
@@ -68,6 +74,11 @@ end
 
 local function save(run)
   local finishing = run.sealed and run.open == 0 and not run.finished
+  if run.finished and #run.events > 0 then
+    -- A late result is newer than the entry that its run is filed under.
+    local entry = cjson.encode({ id = run.id, trace = run.trace_key, at = now })
+    file_in_history("traces", entry, now + run.trace_ms)
+  end
   if finishing then finish(run) end
   -- An open run is kept well past its next deadline, in case nobody sweeps for a while.
   local extending = not run.finished and run.held_until < run.due + HOUR_MS / 2

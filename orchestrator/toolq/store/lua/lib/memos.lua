@@ -7,6 +7,10 @@ local function memo_key(call, ...)
   return key("memo", call.memo.key, ...)
 end
 
+local function memo_is_newer(call)
+  return (tonumber(redis.call("HGET", memo_key(call), "format")) or 0) > FORMAT
+end
+
 local function leader_of(call)
   local ref = redis.call("HGET", memo_key(call), "leader")
   local leader = ref and find_call(ref)
@@ -52,7 +56,8 @@ end
 local function memorise(call, outcome)
   local memo = memo_key(call)
   redis.call("DEL", memo)
-  redis.call("HSET", memo, "fresh_until", now + call.memo.ttl_ms, "outcome", cjson.encode({
+  redis.call("HSET", memo, "format", FORMAT, "fresh_until", now + call.memo.ttl_ms)
+  redis.call("HSET", memo, "outcome", cjson.encode({
     status = outcome.status, reason = outcome.reason, unknown = outcome.unknown,
     effect = call.effect, source = call.ref,
   }))
@@ -73,7 +78,7 @@ end
 -- Also keeps the memo for as long as its leader may live.
 local function lead(call, for_ms)
   call.leads = true
-  redis.call("HSET", memo_key(call), "leader", call.ref)
+  redis.call("HSET", memo_key(call), "format", FORMAT, "leader", call.ref)
   keep_until(memo_key(call), now + for_ms + call.memo.keep_ms)
 end
 

@@ -1,0 +1,52 @@
+"""Whether a durable command must wait for a replica, so that a failover cannot undo it."""
+
+import math
+import re
+import time
+from typing import Any
+
+import redis
+
+from toolq.store.address import Address
+
+_HEALTHY_REPLICA = re.compile(rb"state=online,offset=\d+,lag=[012]\b")
+_PROBE_EVERY_S = 1
+# A replica that vanishes may have become the primary, which Sentinel takes a moment to say.
+_REPLICA_MISSED_S = 5
+
+
+class Replication:
+    """A `primary` is the options of the connection that a command went over."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._primary: object = None
+        self._probe_at = self._replica_until = 0.0
+
+    def probe_is_due(self, primary: object) -> bool:
+        return primary is not self._primary or time.monotonic() >= self._probe_at
+
+    def note(self, primary: object, info: Any) -> None:
+        """Takes the reply to INFO replication."""
+        if primary is not self._address.options:
+            return
+        now = time.monotonic()
+        if isinstance(info, bytes) and _HEALTHY_REPLICA.search(info):
+            self._replica_until = math.inf
+        elif primary is self._primary:
+            self._replica_until = min(self._replica_until, now + _REPLICA_MISSED_S)
+        else:
+            self._replica_until = 0
+        self._primary, self._probe_at = primary, now + _PROBE_EVERY_S
+
+    @property
+    def has_replica(self) -> bool:
+        return time.monotonic() < self._replica_until
+
+    def confirm(self, primary: object, acknowledged: Any, deadline: float) -> None:
+        """Raises to have the command sent again. `acknowledged` is WAIT's reply, if any."""
+        if primary is not self._address.options:
+            raise redis.ConnectionError("Sentinel has named another primary")
+        # A sender that is about to give up is better served by what did land.
+        if acknowledged == 0 and time.monotonic() + 1 < deadline:
+            raise redis.ConnectionError("no replica acknowledged the command")

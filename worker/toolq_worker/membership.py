@@ -1,0 +1,81 @@
+"""A worker's part in the fleet: joining it, saying that it is alive, and sweeping for all."""
+
+import math
+import time
+
+import structlog
+
+from toolq.contract.errors import StartupError
+from toolq.contract.toolbox import Toolbox
+from toolq.store import catalog, deliveries, fleet
+from toolq.store.async_link import AsyncLink
+from toolq.store.wire import SWEEP_EVERY_S, Wire
+from toolq_worker.leases import RENEWALS_A_LEASE
+
+log = structlog.get_logger()
+
+_OLDEST_REDIS = 7
+_SILENCE_S = 3
+
+
+class Membership:
+    """Each of the repeated chores returns how long to pause before it is done again."""
+
+    def __init__(self, wire: Wire, link: AsyncLink, toolbox: Toolbox, name: str) -> None:
+        self._wire, self._link, self._toolbox, self._name = wire, link, toolbox, name
+        self._release = toolbox.release
+        self._lease_s = wire.settings.lease_s
+        self._swept_at = -math.inf
+        self._leaving = False
+
+    @property
+    def hears_redis(self) -> bool:
+        return time.monotonic() - self._swept_at < _SILENCE_S
+
+    async def refuse_unfit_redis(self) -> None:
+        where = f"Redis at {self._wire.address.shown}"
+        info = await self._link.run(fleet.server_info())
+        if (version := info.get("redis_version")) and int(version.split(".")[0]) < _OLDEST_REDIS:
+            raise StartupError(
+                f"toolq needs Redis {_OLDEST_REDIS} or later, and this is {version}."
+            )
+        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+            raise StartupError(
+                f"{where} has maxmemory-policy {policy}, so it could drop live calls. "
+                "Set maxmemory-policy to noeviction."
+            )
+        # A script that is refused a command midway keeps the writes that it has made.
+        if denied := await self._link.run(deliveries.denied_commands()):
+            raise StartupError(
+                f"{where} does not let this user run {', '.join(denied)} on the keys and channels "
+                f"under {self._wire.settings.prefix}:*. docs/guarantees.md has the ACL rule."
+            )
+
+    async def join(self) -> None:
+        # In this order, or an older worker could find the new contracts unserved, and undo them.
+        await self._announce()
+        await self._link.run(catalog.publish(self._toolbox))
+
+    async def stay(self) -> float:
+        if not self._leaving and not await self._announce() and not self._leaving:
+            # The workers of a newer release are gone, or Redis has lost its data.
+            await self._link.run(catalog.publish(self._toolbox))
+        return self._lease_s / RENEWALS_A_LEASE
+
+    async def leave(self) -> None:
+        self._leaving = True
+        await self._announce()
+
+    async def sweep(self) -> float:
+        next_due_s, dropped = await self._link.run(deliveries.sweep())
+        self._swept_at = time.monotonic()
+        if dropped:
+            log.warning("history_dropped", runs=dropped, cause="Redis is near its maxmemory")
+        return min(next_due_s + 0.002, SWEEP_EVERY_S)
+
+    async def _announce(self) -> bool:
+        return await self._link.run(
+            deliveries.announce(
+                self._toolbox.name, self._release, self._name, self._lease_s, leaving=self._leaving
+            )
+        )
