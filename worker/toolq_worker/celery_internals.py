@@ -27,6 +27,7 @@ log = structlog.get_logger()
 # work which needs a core spreads over the workers.
 _EXTRA_A_POP = 31
 _SEND_EVENTS_EVERY_S = 0.25
+_SUBSCRIBE_AGAIN_S = 1
 
 
 class Channel(kombu_redis.Channel):  # type: ignore[misc]
@@ -37,6 +38,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
 
     _taking_extra: str | None = None
     _options: dict[str, Any] | None = None
+    _subscribe_at = 0.0
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         self._options = self.address.locate()
@@ -52,8 +54,19 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
         # Leases take the place of acknowledgements.
         return super().basic_consume(queue, no_ack or queue.startswith("queue:"), *args, **kwargs)
 
-    # A worker must be able to connect to a full Redis, which refuses every write and transaction
-    # that kombu would send here. Broadcasts go by pub/sub, so their bindings need no storing.
+    # The next five let a worker connect to a full Redis, which refuses transactions, writes and
+    # subscriptions. Broadcasts need no stored bindings, and remote control can wait for room.
+
+    def _subscribe(self) -> None:
+        if time.monotonic() >= self._subscribe_at:
+            super()._subscribe()
+
+    def _receive(self) -> bool:
+        try:
+            return bool(super()._receive())
+        except redis.OutOfMemoryError:
+            self._in_listen, self._subscribe_at = None, time.monotonic() + _SUBSCRIBE_AGAIN_S
+            raise Empty from None
 
     def _size(self, queue: str) -> int:
         with self.conn_or_acquire() as client:

@@ -59,7 +59,7 @@ class _Line:
                 lookout.cancel()
 
     async def listen(self, channel: str, quiet_s: float) -> AsyncIterator[bytes]:
-        await self.send([pack_command(("SUBSCRIBE", channel))], quiet_s)
+        wire.plain((await self.send([pack_command(("SUBSCRIBE", channel))], quiet_s))[0])
         assert self._connection
         while True:
             message = await self._connection.read_response(timeout=quiet_s)
@@ -150,6 +150,9 @@ class AsyncLink:
                     on_message(message.decode())
             except (*_BROKEN, redis.ResponseError):
                 await asyncio.sleep(wire.RETRY_PAUSE_S)
+            except ToolqError:
+                # A full Redis takes no new subscribers.
+                await asyncio.sleep(wire.SWEEP_EVERY_S)
             finally:
                 await line.close()
 
