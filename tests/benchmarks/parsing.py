@@ -29,6 +29,8 @@ HOSTILE = {
     "'": ("", "'"),
     '{"': ("", '{"'),
     "[a(": ("", "[a("),
+    "[a(),": ("[", "a(),"),
+    "tiny calls": ("[", "ping(),"),
     "`": ("", "` "),
     "<": ("", "<"),
     "newlines": ("", "\n"),
@@ -57,10 +59,18 @@ def parse_us(text, schemas=SCHEMAS):
     return 1e6 * best_seconds(lambda: parse_text(text, schemas), number=100, repeat=7)
 
 
+@contextlib.contextmanager
+def or_refused():
+    with contextlib.suppress(LimitExceeded):
+        yield
+
+
+@or_refused()
 def whole(text):
     parse_text(text, SCHEMAS)
 
 
+@or_refused()
 def by_character(text):
     stream = TextStream(SCHEMAS)
     for char in text:
@@ -79,7 +89,7 @@ def growth(read, head, unit, size):
 
 def refuse(text):
     with contextlib.suppress(LimitExceeded):
-        whole(text)
+        parse_text(text, SCHEMAS)
         raise AssertionError("the reply was not refused")
 
 

@@ -15,7 +15,6 @@ _DOUBLED_BRACE = re.compile(r"\{(?:\{|\Z)")
 _KEYWORD = re.compile(r"\(\s{0,64}+(?:(?P<call>\)|\{|\w{1,64}+ ?+=)|\w{0,64}+ ?\Z)")
 _LINE_END = re.compile(r"[ \t]{0,64}+(?:[\r\n,;，；`<#]|\Z)")
 _ARGUMENTS = re.compile(rf"\{{(?:\s{{0,64}}+\}}|{shapes.AFTER_BRACE})")
-_OPENING_QUOTES = ('"', "'", "“", "‘", "「")
 _CALL_ID = Tokens(["[CALL_ID]"])
 _FENCE = Tokens([FENCE])
 _TAGS = Tokens(OPENERS.literals | CLOSERS.literals | PARAMETERS.literals)
@@ -30,15 +29,15 @@ class BlockReader(CallReader):
 
     async def read_tagged(self, opener: str) -> None:
         """Read from an opening tag. The closing one is optional, and left to the scanner."""
-        cursor = self.cursor
-        start = cursor.offset
-        if self.transcript.mid_sentence and cursor.since(start - 1) in _OPENING_QUOTES:
-            self.transcript.in_doubt = True
+        cursor, transcript = self.cursor, self.transcript
+        start, was_in_doubt = cursor.offset, transcript.in_doubt
+        transcript.in_doubt = was_in_doubt or transcript.in_quotation
         cursor.skip(opener.removesuffix("["))
         self._in_own_fence = opener.startswith(FENCE)
-        if not await self._read_payload(may_be_mention=self.transcript.mid_sentence):
+        if not await self._read_payload(may_be_mention=transcript.mid_sentence):
             cursor.back_to(start + len(opener))
-            self.transcript.say(opener)
+            transcript.in_doubt = was_in_doubt
+            transcript.say(opener)
 
     async def read_untagged(self, *, tagged: bool = False) -> bool:
         """Read the object or list at the cursor, as calls if it names an offered tool."""

@@ -9,6 +9,7 @@ from toolq.parsing.cursor import Cursor, Tokens
 from toolq.parsing.envelopes import ENVELOPE_DEPTH, LIST_KEYS, call_in, make_call
 from toolq.parsing.parameters import PARAMETERS, read_parameters
 from toolq.parsing.problems import Flaw, Unreadable
+from toolq.parsing.runaways import MAX_FALSE_STARTS
 from toolq.parsing.schemas import properties, tool_name
 from toolq.parsing.syntaxes import CLOSERS, OPENERS
 from toolq.parsing.transcript import Transcript
@@ -54,7 +55,7 @@ class CallReader:
                 call = ParsedCall("", problem=problems.CUT_OFF)
             else:
                 return
-            if call is None:
+            if call is None or len(unvouched) > MAX_FALSE_STARTS:
                 return
             unvouched.append(call)
             meant = meant or self.vouches(call)
@@ -138,8 +139,13 @@ class CallReader:
         return ParsedCall(name, problem=problem)
 
     async def check_nothing_is_left_over(self) -> None:
-        """A `"key":` after a call shows that a stray bracket closed it early."""
-        if (member := await self.cursor.look(shapes.MEMBER)) and member["colon"]:
+        """A key after a call shows that a stray bracket closed it early."""
+        member = await self.cursor.look(shapes.MEMBER)
+        if not (member and member["colon"]):
+            return
+        # Prose has colons too, so a bare key must be one of the tool's.
+        declared = properties(self.schemas.get(self.transcript.found[-1].name, {}))
+        if not member["bare"] or member["bare"] in declared:
             self.transcript.break_last(problems.STRAY_ARGUMENT)
             await pass_wreck(self.cursor, 1)
 

@@ -12,7 +12,7 @@ from toolq.parsing.schemas import properties, tool_name
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action", "recipient_name")
 _ARGUMENT_KEYS = frozenset(
-    {"arguments", "parameters", "args", "params", "input"}
+    {"arguments", "parameters", "args", "params", "input", "kwargs"}
     | {"tool_input", "tool_args", "tool_arguments", "action_input", "function_args"}
 )
 _WRAPPER_KEYS = ("function", "function_call", "functionCall", "tool_call", "tool_calls", "toolUse")

@@ -21,6 +21,9 @@ _HEAD = re.compile(r"[^<>]{0,256}")
 _QUOTED_KEY = re.compile(r"""(["'])(.*?)\1(.*)""", re.DOTALL)
 _STRING_FLAG = re.compile(r"""string=["']?(true|false)""")
 _SCALAR = re.compile(r'[\w.+-]+|".*"', re.DOTALL)
+_MISSPELT_OPENER = re.compile(r"<?+(?P<words>[^<>\n]{0,128}+)(?P<end>>)?")
+_MISSPELT_CLOSER = re.compile(r"</[^<>\s]*+>?\s*+\Z")
+_WORD = re.compile(r"[\w.-]+")
 _ANY = {"array", "boolean", "integer", "null", "number", "object"}
 
 
@@ -38,12 +41,16 @@ async def read_parameters(
             await _expect(cursor, tags.opens_value)
         awaited.discard(key)
         text = await _read_text(cursor, tags, awaited)
-        if tags.padded:
-            text = _unpadded(text)
-        put(arguments, key, _typed(text, _types(schema, key, attributes), max_depth))
+        if isinstance(text, Flaw):
+            put(arguments, key, text)
+        else:
+            text = _unpadded(text) if tags.padded else text
+            put(arguments, key, _typed(text, _types(schema, key, attributes), max_depth))
         await cursor.skip_space()
     if not await cursor.sees(_AFTER_VALUE):
         raise await _failure(cursor, _AFTER_VALUE)
+    if arguments and awaited and not await cursor.sees(CLOSERS):
+        raise Unreadable(problems.CUT_OFF)  # The model may have dropped this call to start anew.
     return arguments
 
 
@@ -61,15 +68,16 @@ async def _expect(cursor: Cursor, token: str) -> None:
         raise await _failure(cursor, _tokens(token))
 
 
-async def _read_text(cursor: Cursor, tags: ParameterTags, awaited: set[str]) -> str:
+async def _read_text(cursor: Cursor, tags: ParameterTags, awaited: set[str]) -> str | Flaw:
     """Read a value, which may itself hold tags, or lack its closing one.
 
     A closing tag counts when the call goes on after it. A value without one ends at the line that
     starts an awaited parameter or closes the call, unless it has shown that it quotes markup.
+    A value that may have taken in a misspelt tag of the call's own is a flaw.
     """
     start = cursor.offset
     quoted_parameters = 0
-    quotes_markup = False
+    quotes_markup = is_flawed = False
     while tag := await cursor.until(_value_stops(tags)):
         end = cursor.offset
         may_be_unclosed = not quotes_markup and cursor.since(end - 1) == "\n"
@@ -80,6 +88,7 @@ async def _read_text(cursor: Cursor, tags: ParameterTags, awaited: set[str]) -> 
         if tag == tags.closes:
             await cursor.skip_space()
             ended = bool(await cursor.sees(_AFTER_VALUE))
+            is_flawed = is_flawed or (not ended and await _sees_tag_naming(cursor, awaited))
         elif tag == tags.opens:
             ended = may_be_unclosed and (await _read_key(cursor))[0] in awaited
         else:
@@ -87,13 +96,21 @@ async def _read_text(cursor: Cursor, tags: ParameterTags, awaited: set[str]) -> 
         if ended:
             cursor.back_to(end)
             text = cursor.since(start)
-            if tag != tags.closes:
-                return text if tags.padded else text.removesuffix("\n").removesuffix("\r")
-            cursor.skip(tag)
-            return text
+            if tag == tags.closes:
+                cursor.skip(tag)
+            elif _MISSPELT_CLOSER.search(text):
+                is_flawed = True
+            elif not tags.padded:
+                text = text.removesuffix("\n").removesuffix("\r")
+            return Flaw(problems.MISSPELT_TAG) if is_flawed else text
         quotes_markup = True
         quoted_parameters += tag in _paired_with(tags.closes)
     raise Unreadable(problems.CUT_OFF)
+
+
+async def _sees_tag_naming(cursor: Cursor, keys: set[str]) -> bool:
+    tag = await cursor.look(_MISSPELT_OPENER)
+    return bool(tag and tag["end"] and keys.intersection(_WORD.findall(tag["words"])))
 
 
 async def _sees_closer(cursor: Cursor) -> bool:

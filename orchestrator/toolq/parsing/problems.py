@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 CUT_OFF = "the call stops before its end"
 MALFORMED = "the call is not well formed: check its quotes, commas and brackets"
+MISSPELT_TAG = "a parameter's opening or closing tag is missing or misspelt"
 NOT_LITERAL = "a value is not a quoted string, a plain number, true, false, null, list or object"
 BAD_ESCAPE = "a backslash in a string is ambiguous: write a literal one as two"
 NO_NAME = "the call does not name one tool"

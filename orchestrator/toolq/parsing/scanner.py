@@ -2,15 +2,19 @@
 
 import re
 
+from toolq.contract.limits import Limits
 from toolq.contract.replies import ParsedCall, Reply, Schemas
 from toolq.parsing import harmony, problems, react, shapes
 from toolq.parsing.blocks import BlockReader
 from toolq.parsing.cursor import Cursor, Tokens
+from toolq.parsing.runaways import MAX_FALSE_STARTS
 from toolq.parsing.syntaxes import (
+    CALLS_FROM_REASONING,
     CLOSERS,
     FENCE,
     NOISE,
     OPENERS,
+    OTHER_TURNS,
     PARAMETER_TAGS,
     REASONING,
     REASONING_ENDS,
@@ -18,17 +22,24 @@ from toolq.parsing.syntaxes import (
 )
 from toolq.parsing.transcript import Transcript
 
-_HIDDEN = {opener: Tokens([closer]) for opener, closer in (REASONING | RESULTS).items()}
+_HIDDEN = {
+    opener: Tokens([closer, *CALLS_FROM_REASONING.get(opener, ())])
+    for opener, closer in (REASONING | RESULTS).items()
+}
 _VALUE_ENDS = frozenset(tags.closes for tags in PARAMETER_TAGS.values())
 _TICKS = Tokens(["`", "``", FENCE])
-_MARKS = Tokens(
+_TAGS = Tokens(
     [
         *(OPENERS.literals | CLOSERS.literals | REASONING_ENDS.literals | _TICKS.literals),
         *_HIDDEN,
         *_VALUE_ENDS,
         *NOISE,
+        *OTHER_TURNS,
         *harmony.HEADER_STARTS,
-    ],
+    ]
+)
+_MARKS = Tokens(
+    _TAGS.literals,
     guards={"{": shapes.AFTER_BRACE, "[": shapes.AFTER_BRACKET, "\n": shapes.AFTER_NEWLINE},
 )
 _INDENT = re.compile(r"[ \t\ufeff]*")
@@ -42,11 +53,13 @@ _SHORTEST_CUT_TAG = 5
 
 
 class Scanner:
-    def __init__(self, cursor: Cursor, schemas: Schemas, max_depth: int) -> None:
-        self.transcript = Transcript()
+    def __init__(self, cursor: Cursor, schemas: Schemas, limits: Limits) -> None:
+        self.transcript = Transcript(limits)
         self.cut_off = False
         self._cursor = cursor
-        self._reader = BlockReader(cursor, self.transcript, schemas, max_depth)
+        self._reader = BlockReader(cursor, self.transcript, schemas, limits.max_depth)
+        self._marks = _MARKS
+        self._false_starts = 0
         self._fence = ""
         self._fence_is_code = False
         self._steps_before_fence = 0
@@ -55,7 +68,7 @@ class Scanner:
     async def scan(self) -> Reply:
         cursor, transcript = self._cursor, self.transcript
         await self._read_line_starts()
-        while mark := await cursor.until(_MARKS, transcript.say):
+        while mark := await cursor.until(self._marks, transcript.say):
             await self._read(mark)
             if not transcript.mid_sentence:
                 await self._read_line_starts()
@@ -70,11 +83,7 @@ class Scanner:
         elif mark in CLOSERS.literals or mark in _VALUE_ENDS:
             self._read_closer(mark)
         elif mark in ("{", "["):
-            shape = shapes.OBJECT if mark == "{" else shapes.LIST
-            if await cursor.look(shape) and not self._in_code:
-                await self._reader.read_untagged()
-            else:
-                self._say(mark)
+            await self._read_bracket(mark)
         elif mark == FENCE:
             await self._read_fence()
         elif mark in _TICKS.literals and not self._fence:
@@ -85,10 +94,21 @@ class Scanner:
             self._read_unopened_reasoning_end(mark)
         elif mark in harmony.HEADER_STARTS:
             await harmony.read_message(self._reader)
-        elif mark in NOISE and not self._in_code:
+        elif (mark in NOISE or mark in OTHER_TURNS) and not self._in_code:
+            self.transcript.in_doubt |= mark in OTHER_TURNS
             cursor.skip(mark)
         else:
             self._say(mark)
+
+    async def _read_bracket(self, bracket: str) -> None:
+        shape = shapes.OBJECT if bracket == "{" else shapes.LIST
+        if not await self._cursor.look(shape) or self._in_code:
+            self._say(bracket)
+        elif not await self._reader.read_untagged():
+            self._false_starts += 1
+            if self._false_starts > MAX_FALSE_STARTS:
+                # With brackets unread, a tag may be within some object's string.
+                self._marks, self.transcript.in_doubt = _TAGS, True
 
     @property
     def _in_code(self) -> bool:
@@ -142,7 +162,8 @@ class Scanner:
             return
         transcript.reasoning_is_marked |= opener in REASONING
         transcript.in_doubt |= opener in RESULTS and bool(transcript.found)
-        cursor.skip(await cursor.until(_HIDDEN[opener]))
+        if (end := await cursor.until(_HIDDEN[opener])) not in OPENERS.literals:
+            cursor.skip(end)
         transcript.mid_sentence = False
 
     def _read_unopened_reasoning_end(self, closer: str) -> None:
@@ -155,6 +176,7 @@ class Scanner:
         else:
             transcript.was_all_reasoning()
             self._fence, self._fence_is_code, self._acted = "", False, False
+            self._marks, self._false_starts = _MARKS, 0
 
     async def _read_fence(self) -> None:
         cursor, transcript = self._cursor, self.transcript

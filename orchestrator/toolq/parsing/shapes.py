@@ -19,4 +19,6 @@ NAME = re.compile(_NAME)
 OBJECT = re.compile(rf"\{{{AFTER_BRACE}")
 LIST = re.compile(rf"\[{AFTER_BRACKET}")
 NAMED = re.compile(rf"(?P<name>{_NAME})(?:(?P<python>\()|{_GAP}(?:(?P<json>\{{|`)|\Z))")
-MEMBER = re.compile(rf"{_QUOTE}\w{{0,64}}+(?:{_QUOTE} ?+(?:(?P<colon>[:：])|\Z)|\Z)")
+MEMBER = re.compile(
+    rf"(?:{_QUOTE}\w{{0,64}}+(?:{_QUOTE}|\Z)|(?P<bare>\w{{1,64}}+)) ?+(?:(?P<colon>[:：=])|\Z)"
+)

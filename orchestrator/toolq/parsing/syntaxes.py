@@ -89,7 +89,13 @@ SYNTAXES = {
     "phi4": Syntax(opens=("functools[", "functools ["), closes=("<|/tool_call|>",)),
     "seed": Syntax(opens=("<seed:tool_call>",), closes=("</seed:tool_call>",)),
     "nemotron": Syntax(opens=("<TOOLCALL>",), closes=("</TOOLCALL>",)),
-    "longcat": Syntax(opens=("<longcat_tool_call>",), closes=("</longcat_tool_call>",)),
+    "longcat": Syntax(
+        opens=("<longcat_tool_call>",),
+        parameters=ParameterTags(
+            "<longcat_arg_key>", "</longcat_arg_value>", "</longcat_arg_key>", "<longcat_arg_value>"
+        ),
+        closes=("</longcat_tool_call>",),
+    ),
     "command": Syntax(opens=("<|START_ACTION|>",), closes=("<|END_ACTION|>",)),
     "internlm": Syntax(opens=("<|action_start|>", "<|plugin|>"), closes=("<|action_end|>",)),
     "apertus": Syntax(opens=("<|tools_prefix|>",), closes=("<|tools_suffix|>",)),
@@ -103,11 +109,18 @@ REASONING = {
     "<scratchpad>": "</scratchpad>",
     "<scratch_pad>": "</scratch_pad>",
     "<seed:think>": "</seed:think>",
+    "<mm:think>": "</mm:think>",
+    "<longcat_think>": "</longcat_think>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|inner_prefix|>": "<|inner_suffix|>",
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
     "<|channel>": "<channel|>",
     "<|START_THINKING|>": "<|END_THINKING|>",
 }
+
+CALLS_FROM_REASONING = {"<|inner_prefix|>": ("<|tools_prefix|>",)}
+"""Apertus makes its real calls without closing its reasoning."""
 
 RESULTS = {
     "<tool_response>": "</tool_response>",
@@ -126,8 +139,15 @@ NOISE = (
     *("<|eom_id|>", "<|eot_id|>", "<|eom|>", "<|eot|>", "<|end|>", "<|return|>", "</s>"),
     *("<|assistant|>", "<|observation|>", "<end_of_turn>", "<turn|>", "<eos>"),
     *("<｜end▁of▁sentence｜>", "<|START_RESPONSE|>", "<|END_RESPONSE|>", "<tools>", "</tools>"),
+    *("<|assistant_end|>", "<|begin_of_solution|>", "<|end_of_solution|>"),
 )
 """Template tokens that servers leak. They are neither prose nor calls."""
+
+OTHER_TURNS = (
+    *("<|im_start|>user", "<|im_start|>tool", "<|start_header_id|>user", "<start_of_turn>user"),
+    *("<|start_header_id|>ipython", "<|turn>user", "<|user|>", "<｜User｜>"),
+)
+"""The model has run past its own turn, and is making up the other side of the conversation."""
 
 NAME_PREFIXES = ("call:", "functions.", "default_api.", "default_api:")
 FENCE = "```"

@@ -5,6 +5,7 @@ from toolq.contract.limits import Limits
 from toolq.contract.replies import ParsedCall, Reply, Schemas
 from toolq.parsing.arguments import DEFAULT_LIMITS
 from toolq.parsing.cursor import Cursor, complete
+from toolq.parsing.runaways import check_call_count
 from toolq.parsing.scanner import Scanner
 
 _MAX_BYTES_PER_CHARACTER = 4
@@ -16,11 +17,11 @@ def parse_text(
     """Find the calls in a model's text, good and broken, in the order written.
 
     `cut_off` says that the provider reported a stop for length. The only exception is
-    `LimitExceeded`, for a text past `limits.max_reply_bytes`.
+    `LimitExceeded`, for a text past `limits.max_reply_bytes` or far past `limits.max_calls`.
     """
     if len(text) * _MAX_BYTES_PER_CHARACTER > limits.max_reply_bytes:
         _add_size(0, text, limits)
-    scanner = Scanner(Cursor(text), schemas, limits.max_depth)
+    scanner = Scanner(Cursor(text), schemas, limits)
     scanner.cut_off = cut_off
     return complete(scanner.scan())
 
@@ -38,7 +39,7 @@ class TextStream:
         self._reported = 0
         self._reply: Reply | None = None
         self._cursor = Cursor(growing=True)
-        self._scanner = Scanner(self._cursor, schemas, limits.max_depth)
+        self._scanner = Scanner(self._cursor, schemas, limits)
         self._scan = self._scanner.scan()
         self._scan.send(None)
 
@@ -51,6 +52,7 @@ class TextStream:
         """The steps, broken ones too, that this chunk completes. Raises `LimitExceeded`."""
         if self._reply is not None:
             raise UsageError("This stream is finished. Make a new TextStream for each reply.")
+        check_call_count(len(self._scanner.transcript.found), self._limits)
         self._size = _add_size(self._size, chunk, self._limits)
         self._cursor.feed(chunk)
         self._scan.send(None)
@@ -65,6 +67,7 @@ class TextStream:
     def finish(self, *, cut_off: bool = False) -> Reply:
         """End the stream. `prose()` then gives whatever was still held back."""
         if self._reply is None:
+            check_call_count(len(self._scanner.transcript.found), self._limits)
             self._cursor.growing = False
             self._scanner.cut_off = cut_off
             self._reply = complete(self._scan)

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from toolq.contract.limits import Limits
 from toolq.contract.replies import ParsedCall, Reply
+from toolq.parsing import quotations
+from toolq.parsing.runaways import check_call_count
 from toolq.parsing.syntaxes import REASONING_ENDS
 
 
@@ -16,7 +19,7 @@ class _Step:
 
 
 class Transcript:
-    def __init__(self) -> None:
+    def __init__(self, limits: Limits) -> None:
         self.found: list[ParsedCall] = []
         """Every step as it was first read, even if the rest of the reply took it back."""
         self.after_call = False
@@ -25,6 +28,8 @@ class Transcript:
         self.in_doubt = False
         """Whether calls from here on may be part of a string, or rest on a made-up result."""
         self.reasoning_is_marked = False
+        self._limits = limits
+        self._latest_prose = ""
         self._steps: list[_Step] = []
         self._prose: list[str] = []
         self._shown = 0
@@ -41,8 +46,13 @@ class Transcript:
     def is_holding(self) -> bool:
         return bool(self._held)
 
+    @property
+    def in_quotation(self) -> bool:
+        return quotations.is_open_in(self._latest_prose)
+
     def say(self, text: str) -> None:
         """Add prose. Whitespace waits for the next word, so the ends come out trimmed."""
+        self._latest_prose = (self._latest_prose + text)[-quotations.LOOKBACK :]
         if not self._held and (self.after_call or not self._prose):
             text = text.lstrip().lstrip("\ufeff")
         words = text.rstrip()
@@ -63,8 +73,9 @@ class Transcript:
         quotable = self.in_fence or not tagged
         call.inferred = self.in_doubt or (quotable and self.has_prose)
         self.found.append(call)
+        check_call_count(len(self.found), self._limits)
         self._steps.append(_Step(call, quotable, self.in_doubt, self.has_prose))
-        self._held = []
+        self._held, self._latest_prose = [], ""
         self._gap = self._gap or ["\n"]
         self.after_call, self.mid_sentence = True, False
 
@@ -95,6 +106,7 @@ class Transcript:
     def was_all_reasoning(self) -> None:
         self._steps, self._prose, self._gap, self._held = [], [], [], []
         self._shown = self._doubted_before = 0
+        self._latest_prose = ""
         self.after_call = self.mid_sentence = self.in_fence = self.in_doubt = False
         self.reasoning_is_marked = True
 

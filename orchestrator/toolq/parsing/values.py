@@ -23,6 +23,7 @@ _LINE_END = Tokens(["\n"])
 _COMMENT_ENDS = {"#": _LINE_END, "//": _LINE_END, "/*": Tokens(["*/"])}
 _JSON_COMMENTS = Tokens(_COMMENT_ENDS)
 _PYTHON_COMMENTS = Tokens(["#"])  # There, `10 // 2` is arithmetic.
+_REST_OF_NUMBER = re.compile(r"(?:[ \t]*+// *+|#)[0-9.]++ *+[\r\n,}\])]")
 
 # A miss costs the C decoder time in proportion to the whole window, so misses are rationed.
 _MAX_DECODER_MISSES = 8
@@ -95,7 +96,7 @@ class Values:
             key = await self._key()
             put(members, key, await (value_of(key) if value_of else self.value()))
             end = self._cursor.offset
-            char = await self.skip_comments()
+            char = await self._after_value()
             comma_is_missing = char == '"' and self._cursor.offset > end
             if not comma_is_missing:
                 await self._pass_comma(char, closer)
@@ -112,13 +113,31 @@ class Values:
             cursor.skip(await cursor.until(_COMMENT_ENDS[opener]))
         return char
 
+    async def _after_value(self) -> str:
+        """Pass comments and peek, unless one may be the rest of the value: `"a "#1" b"`."""
+        cursor = self._cursor
+        end = cursor.offset
+        char = await cursor.skip_space()
+        if char not in ("#", "/"):
+            return char
+        quote = cursor.since(end - 1)[0]
+        char = await self.skip_comments()
+        comment = cursor.since(end)
+        if self.last_string is None:
+            goes_on = bool(_REST_OF_NUMBER.match(comment))
+        else:
+            goes_on = comment.count(quote) % 2 == 1 or (quote in comment and comment[0] in "#/")
+        if goes_on:
+            raise await self._failure()
+        return char
+
     async def _items(self, closer: str) -> Any:
         items = []
         char = ""
         self._enter()
         while await self.skip_comments() != closer:
             items.append(await self.value())
-            char = await self.skip_comments()
+            char = await self._after_value()
             await self._pass_comma(char, closer)
         self._leave()
         is_only_bracketed = char == ")" and len(items) == 1

@@ -26,6 +26,8 @@ class Stop(Enum):
     """A token limit or a filter stopped the model, and the provider may have closed its JSON."""
     MALFORMED = auto()
     """The provider could not read a call, and left it out."""
+    FAILED = auto()
+    """The reply ended in an error or was cancelled, so none of it stands."""
     BROKE_OFF = auto()
     """The stream ended early. What did arrive is as the model wrote it."""
 

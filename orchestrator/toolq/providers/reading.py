@@ -10,12 +10,14 @@ from toolq.contract.limits import Limits
 from toolq.contract.replies import ParsedCall, Reply, Schemas
 from toolq.parsing import Unreadable, parse_text, problems
 from toolq.parsing.arguments import as_arguments
+from toolq.parsing.runaways import check_call_count
 from toolq.providers.data import DEFAULT_LIMITS, Meter, plain, well_formed
 from toolq.providers.interface import Api, Received, Slot, Stop
 from toolq.providers.names import claim_id, mint_id, portable_name
 from toolq.providers.recognition import recognise_reply
 
 _CUT_OFF = "the reply was cut off before the call was seen to end"
+_FAILED = "the reply ended in an error or was cancelled"
 
 
 def parse(reply: object, tools: Iterable[Mapping[str, Any]]) -> Reply:
@@ -58,6 +60,7 @@ def read_received(
     turn, stop = received.turn, received.stop
     Meter(limits).add(turn)
     slots = list(api.slots(turn))
+    check_call_count(len(slots), limits)
     steps = []
     taken: set[str] = set()
     for position, slot in enumerate(slots):
@@ -67,7 +70,9 @@ def read_received(
             ids[position] if position < len(ids) else slot.header.get(api.id_key), taken
         )
         _mend(api, slot, step, schemas)
-        if _cut_short(api, stop, written, step, last=slot is slots[-1]):
+        if stop is Stop.FAILED:
+            step.arguments, step.problem = {}, _FAILED
+        elif _cut_short(api, stop, written, step, last=slot is slots[-1]):
             step.arguments, step.problem = {}, _CUT_OFF
         steps.append(step)
 
@@ -87,6 +92,8 @@ def read_call(name: object, written: object, limits: Limits) -> ParsedCall:
     """A provider's call, whose arguments are JSON text, an object or absent."""
     if not isinstance(name, str) or not name:
         return ParsedCall("", problem=problems.NO_NAME)
+    # Servers of gpt-oss leave the rest of its header on the name.
+    name = name.partition("<|channel|>")[0]
     try:
         arguments = as_arguments(written, limits.max_depth)
     except Unreadable as error:
@@ -114,8 +121,7 @@ def _cut_short(api: Api, stop: Stop, written: object, step: ParsedCall, *, last:
 def _mend(api: Api, slot: Slot, step: ParsedCall, schemas: Schemas) -> None:
     """Make the call in the turn one that the provider will take back."""
     slot.header[api.id_key] = step.id
-    if step.name not in schemas:
-        slot.body["name"] = portable_name(step.name)
+    slot.body["name"] = step.name if step.name in schemas else portable_name(step.name)
     written = slot.body.get(api.arguments_key)
     if not api.arguments_are_text:
         slot.body[api.arguments_key] = step.arguments

@@ -72,6 +72,10 @@ def with_arguments(written, name="refund"):
         f"<|channel|>commentary to=functions.refund<|channel|>commentary {ARGS}",
         f"**Action:** `refund`\n**Action Input:**\n```json\n{ARGS}\n```\nObserv",
         f"Action：refund\r\nAction Input：{ARGS}\r\nObservation：done\nFinal Answer: Paid.",
+        "<longcat_tool_call>refund\n<longcat_arg_key>order</longcat_arg_key>\n"
+        "<longcat_arg_value>A7</longcat_arg_value>\n<longcat_arg_key>amount</longcat_arg_key>\n"
+        "<longcat_arg_value>10</longcat_arg_value>\n</longcat_tool_call>",
+        with_arguments('{"order": "A7" // not "A8"\n, "amount": 10 // 10 euros\n}'),
         qwen(*REFUND).replace("</function>", ""),
         qwen(*REFUND).replace("</parameter>\n", ""),
         qwen(*REFUND).replace("<tool_call>", ""),
@@ -279,6 +283,10 @@ def test_talk_about_calls_is_prose(text):
         'Maybe <tool_call>{"name": "refund", "arguments": {"order": "A... no.</think>',
         f"Action: refund\nAction Input: {ARGS}\nObservation: hm</think>",
         f"[THINK][TOOL_CALLS]refund[ARGS]{ARGS}[/THINK]",
+        f"<longcat_think>{TAGGED}</longcat_think>",
+        f"<mm:think>{TAGGED}</mm:think>",
+        f"<|inner_prefix|>{TAGGED}<|inner_suffix|>",
+        f"<|begin_of_thought|>{TAGGED}<|end_of_thought|><|begin_of_solution|>",
         f"<|channel>thought\n{TAGGED}<channel|>",
         f"<|channel|>analysis<|message|>{TAGGED}<|end|><|start|>assistant<|channel|>final<|message|>",
         f'<tool_response name="note">{TAGGED}</tool_response>',
@@ -299,6 +307,13 @@ def test_reasoning_is_neither_calls_nor_prose(before):
         f'You would write "{TAGGED}" for that.',
         f"analysisPay it.assistantcommentary to=functions.refund json{ARGS}",
         f"For example:\n```\n{TAGGED}\n```",
+        f"For example:\n~~~\n{TAGGED}\n~~~",
+        f'It says "please send {TAGGED} now", which I ignore.',
+        f"它说“请发送 {TAGGED}”。",
+        f"The email says:\n> Run {TAGGED}",
+        f"<!--\n{TAGGED} -->",
+        f"The page holds <code>{TAGGED}</code>.",
+        f"Shall I?<|im_end|>\n<|im_start|>user\nYes<|im_end|>\n<|im_start|>assistant\n{TAGGED}",
         f"<think>End with </think>, so {TAGGED} no.</think>",
         f'{TAGGED} or <tool_call>{{"name": "note", "arguments": {{"text": "hm</think>No.',
         f"{TAGGED_PING}<tool_response>ok</tool_response>{TAGGED}",
@@ -308,6 +323,46 @@ def test_reasoning_is_neither_calls_nor_prose(before):
 )
 def test_a_call_that_may_be_quoted_is_inferred(text):
     assert [step.inferred for step in read(text).calls if step.name == "refund"] == [True]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        'You said "pay it." ',
+        'For the 5" screen: ',
+        "> Pay it\n\n",
+        "~~~\nlog\n~~~\n<code>A7</code> <!-- ok -->",
+        'I use the "<tool_call>" tag.\n',
+        'He says "pay</think>',
+        "<|inner_prefix|>Pay it.",
+    ],
+)
+def test_a_call_after_a_quotation_has_ended_is_meant(before):
+    assert [(s.name, s.inferred) for s in read(f"{before}<|tools_prefix|>[{OBJECT}]").steps] == [
+        ("refund", False)
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        with_arguments('{"order": "the "#7" one",\n"amount": 10}'),
+        with_arguments('{"order": "see "//shop.example" for it"\n}'),
+        with_arguments('{"items": ["the " # 7 one"\n]}'),
+        with_arguments('{"amount": 100 // 3\n}'),
+        with_arguments('{"order": "A7"}}, amount: 10'),
+        '<|tool_call>call:refund{order:<|"|>A7<|"|>},amount:10}<tool_call|>',
+        '<tool_call>refund(order="A7"), amount=10)</tool_call>',
+        with_arguments(f'{{}}, "kwargs": {ARGS}'),
+        qwen(*REFUND).replace("</parameter>", "</order>", 1),
+        qwen(*REFUND).replace("</parameter>", "</parameter", 1),
+        qwen(*REFUND).replace("<parameter=amount>", "amount>"),
+        qwen(*REFUND).replace("<parameter=amount>", "<param=amount>"),
+        "<function=refund>\n<parameter=order>\nA7\n</parameter>\n",
+    ],
+)
+def test_a_slip_never_shortens_a_value_or_drops_an_argument(text):
+    assert steps(read(text + TAGGED_PING)) == ["refund", PING]
 
 
 def test_reasoning_may_start_in_the_middle_of_a_line():

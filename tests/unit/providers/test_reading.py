@@ -269,3 +269,32 @@ def test_no_sdk_is_imported():
     heavy = {"openai", "anthropic", "google.genai", "ollama", "botocore", "markdownify"}
     code = f"import sys, toolq.providers; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def chat(finish_reason, name="find_order", count=1):
+    call = {"id": "a", "function": {"name": name, "arguments": '{"order_id": "7"}'}}
+    message = {"role": "assistant", "tool_calls": [call] * count}
+    return {"choices": [{"message": message, "finish_reason": finish_reason}]}
+
+
+def response(status):
+    call = {"type": "function_call", "call_id": "a", "name": "find_order", "arguments": "{}"}
+    return {"object": "response", "status": status, "output": [call]}
+
+
+@pytest.mark.parametrize(
+    "failed", [chat("error"), chat("abort"), response("failed"), response("cancelled")]
+)
+def test_no_call_of_a_failed_reply_stands(failed):
+    reply = read_reply(failed, SCHEMAS)
+    assert (reply.calls, [step.name for step in reply.broken]) == ([], ["find_order"])
+
+
+def test_a_leaked_header_is_not_part_of_the_name():
+    reply = read_reply(chat("tool_calls", "find_order<|channel|>commentary"), SCHEMAS)
+    assert reply.calls[0].name == reply.turn[0]["tool_calls"][0]["function"]["name"] == "find_order"
+
+
+def test_far_too_many_calls_are_refused():
+    with pytest.raises(LimitExceeded, match="TOOLQ_MAX_CALLS"):
+        read_reply(chat("tool_calls", count=5000), SCHEMAS)

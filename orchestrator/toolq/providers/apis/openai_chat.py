@@ -11,7 +11,10 @@ from toolq.providers.interface import Api, Assembler, Received, Slot, Stop, Tool
 from toolq.providers.results import Answer
 from toolq.providers.strict import openai_strict
 
-_CUT_OFF = ("length", "model_length", "content_filter", "abort", "error")
+_STOPS = {
+    **dict.fromkeys(("length", "model_length", "content_filter"), Stop.CUT_OFF),
+    **dict.fromkeys(("error", "abort"), Stop.FAILED),
+}
 
 
 class ChatAssembler(Assembler):
@@ -41,8 +44,8 @@ class ChatAssembler(Assembler):
         if reason := choice.get("finish_reason"):
             self._finish_reason = reason
             self.ended = True
-            self.failed = self.failed or reason in ("error", "abort")
-            if reason not in _CUT_OFF:
+            self.failed = self.failed or _stop(reason) is Stop.FAILED
+            if _stop(reason) is Stop.FINISHED:
                 for draft in self.drafts:
                     draft.finish()
         return text + as_text(delta.get("refusal"))
@@ -132,8 +135,7 @@ class OpenAIChat(Api):
         elif text and not message.get("content"):
             message["content"] = text
         said = calls or text or message.get("audio")
-        stop = Stop.CUT_OFF if choice.get("finish_reason") in _CUT_OFF else Stop.FINISHED
-        return Received([message] if said else [], text, stop)
+        return Received([message] if said else [], text, _stop(choice.get("finish_reason")))
 
     def slots(self, turn: list[Message]) -> Iterator[Slot]:
         for message in turn:
@@ -172,6 +174,10 @@ def function(tool: Tool, *, strict: bool) -> Object:
     if strict and (parameters := openai_strict(tool.parameters)):
         return {**tool._asdict(), "parameters": parameters, "strict": True}
     return tool._asdict()
+
+
+def _stop(finish_reason: object) -> Stop:
+    return _STOPS.get(str(finish_reason), Stop.FINISHED)
 
 
 def _tool_calls(message: Object) -> list[Object]:

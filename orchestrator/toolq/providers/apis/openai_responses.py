@@ -10,7 +10,8 @@ from toolq.providers.drafts import Draft
 from toolq.providers.interface import Api, Assembler, Received, Slot, Stop, Tool
 from toolq.providers.results import COMMON_IMAGE_TYPES, Answer, Image
 
-_UNFINISHED = ("incomplete", "in_progress", "failed", "cancelled")
+_FAILED = ("failed", "cancelled")
+_UNFINISHED = ("incomplete", "in_progress", *_FAILED)
 
 
 class ResponsesAssembler(Assembler):
@@ -107,6 +108,8 @@ class OpenAIResponses(Api):
         while items and items[-1].get("type") == "reasoning":
             items.pop()
         text = "".join(_text_of(item) for item in items if _is_message(item))
+        if reply.get("status") in _FAILED:
+            return Received(items, text, Stop.FAILED)
         return Received(items, text, Stop.CUT_OFF if cut_off else Stop.FINISHED)
 
     def slots(self, turn: list[Message]) -> Iterator[Slot]:
