@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from toolq.contract.policies import LAST_CACHED as LAST_CACHED
     from toolq.contract.policies import Breaker as Breaker
     from toolq.contract.policies import RateLimit as RateLimit
+    from toolq.contract.secrets import NotSensitive as NotSensitive
     from toolq.contract.secrets import Sensitive as Sensitive
     from toolq.contract.toolbox import Toolbox as Toolbox
     from toolq.contract.tools import Tool as Tool
@@ -59,7 +60,7 @@ else:
         "contract.events": "Event",
         "contract.media": "Html Image",
         "contract.policies": "LAST_CACHED Breaker RateLimit",
-        "contract.secrets": "Sensitive",
+        "contract.secrets": "NotSensitive Sensitive",
         "contract.toolbox": "Toolbox",
         "contract.tools": "Tool",
         "embedded.stack": "local",

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import sys
+from collections import deque
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,6 +15,9 @@ from toolq.contract.secrets import Secrets
 from toolq.store.deliveries import Job
 
 current_call: ContextVar[tuple[Job, Secrets] | None] = ContextVar("current_call", default=None)
+
+# The secrets of the last calls that had any.
+_recent: deque[Secrets] = deque(maxlen=2000)
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -52,15 +56,26 @@ def configure(level: str) -> None:
         logging.getLogger(chatty).setLevel(max(number, logging.WARNING))
 
 
+def keep_out_of_logs(secrets: Secrets) -> None:
+    """For lines that come without their call's context: from a tool's thread, or after its end."""
+    _recent.append(secrets)
+
+
 def _identify_and_mask(_: Any, __: str, event: EventDict) -> EventDict:
-    if (call := current_call.get()) is None:
-        return event
-    job, secrets = call
+    if "at" in event and "run_id" in event:
+        return event  # An audit event, which was masked before it was stored.
+    ids = {}
+    if call := current_call.get():
+        job, secrets = call
+        run_id = job.ref.partition(".")[0]
+        ids = {"trace_id": job.trace_id, "run_id": run_id, "call_id": job.call_id, "tool": job.tool}
+    else:
+        secrets = Secrets()
+        for held in list(_recent):
+            secrets.values |= held.values
     # As data first, so that a secret inside any object's repr is found.
-    data = json.loads(json.dumps(event, default=repr, skipkeys=True))
-    ids = {"trace_id": job.trace_id, "run_id": job.ref.partition(".")[0], "call_id": job.call_id}
-    masked: EventDict = secrets.scrub(secrets.mask_named(data))
-    return {**masked, **ids, "tool": job.tool}
+    data = secrets.mask_named(json.loads(json.dumps(event, default=repr, skipkeys=True)))
+    return {**secrets.with_fragments().scrub(data), **ids}
 
 
 def _defuse(_: Any, __: str, event: EventDict) -> EventDict:

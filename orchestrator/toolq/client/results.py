@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, PrivateAttr
 
 from toolq import providers
 from toolq.contract.calls import CallResult
+from toolq.contract.errors import UsageError
 from toolq.contract.limits import Limits
 from toolq.contract.replies import Format, Message, Reply
 
@@ -39,7 +40,15 @@ class RunResult(BaseModel):
     """The reply's prose."""
 
     # One private attribute, since pydantic sets each up for every instance.
-    _source: tuple[Reply, Limits, frozenset[str], Told] = PrivateAttr()
+    _read_from: tuple[Reply, Limits, frozenset[str], Told] | None = PrivateAttr(None)
+
+    @property
+    def _source(self) -> tuple[Reply, Limits, frozenset[str], Told]:
+        if self._read_from is None:
+            raise UsageError(
+                "A RunResult made from JSON lacks the model's turn. Use get_run(run_id).wait()."
+            )
+        return self._read_from
 
     def messages(self, format: Format | None = None) -> list[Any]:
         """The model's turn and then a result for each of its calls, open ones included."""

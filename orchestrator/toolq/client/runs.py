@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from toolq.client.results import RunResult, Told
 from toolq.contract.caller import check_secrets
@@ -13,7 +13,7 @@ from toolq.contract.events import Event
 from toolq.contract.limits import Limits
 from toolq.store import audit, runs
 from toolq.store.link import Link
-from toolq.store.requests import Flow
+from toolq.store.requests import Flow, T
 from toolq.store.runs import RunRef
 from toolq.store.snapshots import Snapshot
 
@@ -45,23 +45,29 @@ class _RunFlows:
             text=snapshot.reply.text,
         )
         owed = snapshot.seen_open if self._told.open_ids is None else self._told.open_ids
-        result._source = (snapshot.reply, self._limits, owed, self._told)
+        result._read_from = (snapshot.reply, self._limits, owed, self._told)
         return result
 
     def _cancel(self, by: str | None) -> Flow[RunResult]:
-        yield from runs.cancel(self.id, _checked(by))
+        yield from runs.cancel(self.id, _checked("by", by, str | None))
         return (yield from self._result(runs.wait(self.id, None)))
 
     def _approve(
         self, call_id: str, by: str | None, secrets: Mapping[str, str] | None, revision: int | None
     ) -> Flow[CallResult]:
         check_secrets(secrets or {})
-        revision = revision or self._revisions.get(call_id, 1)
-        yield from runs.approve(self.id, call_id, _checked(by), revision, secrets)
+        seen = self._revisions.get(_checked("call_id", call_id, str), 1)
+        revision = _checked("revision", revision, int | None) or seen
+        yield from runs.approve(self.id, call_id, _checked("by", by, str | None), revision, secrets)
         return (yield from self._call(call_id))
 
     def _reject(self, call_id: str, by: str | None, reason: str | None) -> Flow[CallResult]:
-        yield from runs.reject(self.id, call_id, _checked(by), reason)
+        yield from runs.reject(
+            self.id,
+            _checked("call_id", call_id, str),
+            _checked("by", by, str | None),
+            _checked("reason", reason, str | None),
+        )
         return (yield from self._call(call_id))
 
     def _call(self, call_id: str) -> Flow[CallResult]:
@@ -73,14 +79,15 @@ class _RunFlows:
         raise CallNotFound(f"Run {self.id} has no call {call_id!r}. Its calls: {known}.")
 
 
-def _checked(by: str | None) -> str | None:
-    if not isinstance(by, str | None):
-        raise UsageError(f"by must be a name for the audit log, not a {type(by).__name__}.")
-    return by
+def _checked(name: str, value: T, kind: Any) -> T:
+    if not isinstance(value, kind):
+        expected = getattr(kind, "__name__", kind)
+        raise UsageError(f"{name} must be {expected}, not {type(value).__name__}.")
+    return value
 
 
-def _deadline(timeout_s: float | None) -> float:
-    return math.inf if timeout_s is None else time.monotonic() + timeout_s
+def _seconds(timeout_s: float | None) -> float:
+    return math.inf if timeout_s is None else _checked("timeout_s", timeout_s, int | float)
 
 
 class Run(_RunFlows):
@@ -93,7 +100,7 @@ class Run(_RunFlows):
 
         The run goes on after a timeout. A Redis outage is waited out.
         """
-        return self._link.run(self._result(runs.wait(self.id, timeout_s)))
+        return self._link.run(self._result(runs.wait(self.id, _seconds(timeout_s))))
 
     def snapshot(self) -> RunResult:
         """The run as it stands, for showing to people. For messages to a model, use `wait`."""
@@ -101,7 +108,7 @@ class Run(_RunFlows):
 
     def events(self, *, after: int = 0, timeout_s: float | None = None) -> Iterator[Event]:
         """The run's events, past and to come, until it has finished or `timeout_s` is up."""
-        deadline, ended = _deadline(timeout_s), False
+        deadline, ended = time.monotonic() + _seconds(timeout_s), False
         while not ended:
             events, ended = self._link.run(audit.of_run(self.id, after, deadline))
             yield from events
@@ -140,7 +147,7 @@ class AsyncRun(_RunFlows):
         self._link = link
 
     async def wait(self, timeout_s: float | None = None) -> RunResult:
-        return await self._link().run(self._result(runs.wait(self.id, timeout_s)))
+        return await self._link().run(self._result(runs.wait(self.id, _seconds(timeout_s))))
 
     async def snapshot(self) -> RunResult:
         return await self._link().run(self._result(runs.read(self.id)))
@@ -148,7 +155,7 @@ class AsyncRun(_RunFlows):
     async def events(
         self, *, after: int = 0, timeout_s: float | None = None
     ) -> AsyncIterator[Event]:
-        deadline, ended = _deadline(timeout_s), False
+        deadline, ended = time.monotonic() + _seconds(timeout_s), False
         while not ended:
             events, ended = await self._link().run(audit.of_run(self.id, after, deadline))
             for event in events:

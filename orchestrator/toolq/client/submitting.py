@@ -92,6 +92,9 @@ class Submission:
     """One run on its way to Redis."""
 
     def __init__(self, settings: Settings, catalogs: CatalogReader, options: SubmitOptions) -> None:
+        for name in options.keys() - SubmitOptions.__annotations__.keys():
+            known = ", ".join(SubmitOptions.__annotations__)
+            raise UsageError(f"There is no option {name!r} for a run. Choose from: {known}.")
         self.origin = read_options(**options)
         self._settings = settings
         self._catalogs = catalogs

@@ -32,6 +32,9 @@ class Caller:
             raise UsageError(f"A caller's tenant must be a string or None, not {self.tenant!r}.")
         if isinstance(self.permissions, str):
             raise UsageError(f"permissions is a set of strings: write {{{self.permissions!r}}}.")
+        for name in ("permissions", "data", "secrets"):
+            if not isinstance(getattr(self, name), Collection):
+                raise UsageError(f"A caller's {name} must be a collection. Leave it out for none.")
         check_secrets(self.secrets)
         object.__setattr__(self, "permissions", frozenset(self.permissions))
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from toolq.contract.caller import Caller, holds
 from toolq.contract.policies import Breaker, Effect, Isolation, RateLimit, Seconds
+from toolq.contract.schemas import branches
 from toolq.contract.secrets import declares_secrets
 
 
@@ -79,6 +80,22 @@ class ToolSpec(BaseModel):
         """The parameters' schema, if it marks any of them secret."""
         return self.parameters if declares_secrets(self.parameters) else None
 
+    @cached_property
+    def secret_parameters(self) -> frozenset[str]:
+        """Those that are, or hold, something marked secret."""
+        declared = self.parameters.get("properties", {}) if self.secret_schema else {}
+        return frozenset(n for n, s in declared.items() if declares_secrets(s, self.parameters))
+
+    @cached_property
+    def public_parameters(self) -> frozenset[str]:
+        """Those that are no secret whatever their name: marked so, or one of a few choices."""
+        return frozenset(
+            name
+            for name, declared in self.parameters.get("properties", {}).items()
+            for schema in branches(declared, self.parameters)
+            if schema.get("writeOnly") is False or "enum" in schema
+        )
+
     @property
     def definition(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
@@ -100,6 +117,10 @@ class Catalog(Mapping[str, ToolSpec]):
 
     def __len__(self) -> int:
         return len(self._specs)
+
+    @cached_property
+    def secret_parameters(self) -> frozenset[str]:
+        return frozenset().union(*(spec.secret_parameters for spec in self._specs.values()))
 
     def visible_to(self, caller: Caller | None) -> list[ToolSpec]:
         return [spec for spec in self._specs.values() if holds(caller, spec.required_permission)]

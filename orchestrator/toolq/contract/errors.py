@@ -3,6 +3,8 @@
 A model's mistake or a tool's failure is never one of these at the backend: it is a result.
 """
 
+from contextlib import suppress
+
 
 class ToolqError(Exception):
     """The base of everything that toolq raises."""
@@ -96,6 +98,9 @@ class ToolError(Exception):
 class TransientError(Exception):
     """A tool's word that nothing happened and that it may be tried again, even as a write."""
 
-    def __init__(self, message: str = "", *, retry_after_s: float | None = None) -> None:
+    def __init__(self, message: str = "", *, retry_after_s: float | str | None = None) -> None:
+        """`retry_after_s` may be a Retry-After header. One that is no number is ignored."""
         super().__init__(message)
-        self.retry_after_s = retry_after_s
+        self.retry_after_s = 0.0
+        with suppress(TypeError, ValueError):
+            self.retry_after_s = max(0, float(retry_after_s or 0))

@@ -1,6 +1,7 @@
 """Finding one's way in a JSON Schema."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 Schema: TypeAlias = Mapping[str, Any]
@@ -23,13 +24,16 @@ def branches(schema: object, root: Schema, depth: int = 0) -> list[Schema]:
 
 
 def for_key(schemas: list[Schema], key: str, root: Schema) -> list[Schema]:
-    return [
-        branch
-        for schema in schemas
-        for branch in branches(
-            schema.get("properties", {}).get(key, schema.get("additionalProperties")), root
-        )
-    ]
+    found = []
+    for schema in schemas:
+        applying = [
+            s for regex, s in schema.get("patternProperties", {}).items() if re.search(regex, key)
+        ]
+        if key in schema.get("properties", ()):
+            applying.append(schema["properties"][key])
+        for applied in applying or [schema.get("additionalProperties")]:
+            found += branches(applied, root)
+    return found
 
 
 def for_item(schemas: list[Schema], position: int, root: Schema) -> list[Schema]:
@@ -51,8 +55,28 @@ def types_of(schemas: list[Schema]) -> set[str]:
     return types
 
 
+def parts_of(schema: object, root: Schema) -> Iterator[Schema]:
+    """Every mapping in `schema`, at any depth and through its references."""
+    pending, seen = [schema], set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, list):
+            pending += part
+        elif isinstance(part, Mapping) and id(part) not in seen:
+            seen.add(id(part))
+            yield part
+            pending += part.values()
+            if isinstance(ref := part.get("$ref"), str):
+                pending.append(_follow(ref, root))
+
+
+def dangling_refs(schema: Schema) -> list[str]:
+    refs = (part.get("$ref") for part in parts_of(schema, schema))
+    return [ref for ref in refs if isinstance(ref, str) and _follow(ref, schema) is None]
+
+
 def _follow(ref: str, root: Schema) -> object:
-    target: object = root
+    target: object = root if ref == "#" or ref.startswith("#/") else None
     for part in ref.split("/")[1:]:
         if not isinstance(target, Mapping):
             return None

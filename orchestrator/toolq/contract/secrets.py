@@ -7,12 +7,13 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from toolq.contract.schemas import Schema, branches, for_item, for_key
+from toolq.contract.schemas import Schema, branches, for_item, for_key, parts_of
 
 MASK = "**********"
 
 # Searching text for anything shorter would mask ordinary words and numbers.
 _SHORTEST_SEARCHED = 4
+_FRAGMENT = 8
 
 _SECRET_NAME = re.compile(
     r"(password|passwd|passphrase|secret|token|apikey|accesskey|secretkey|privatekey|authorization"
@@ -28,6 +29,14 @@ class Sensitive:
         return {**handler(core_schema), "writeOnly": True}
 
 
+class NotSensitive:
+    """Marks a parameter that only sounds secret: `token: Annotated[str, NotSensitive]`."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> dict[str, Any]:
+        return {**handler(core_schema), "writeOnly": False}
+
+
 @lru_cache(maxsize=4096)
 def _is_short_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(re.sub(r"[\W_]", "", name.lower())) is not None
@@ -38,12 +47,11 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_secret(schema: Schema) -> bool:
-    return bool(schema.get("writeOnly")) or schema.get("format") == "password"
+    return schema.get("writeOnly") is True or schema.get("format") == "password"
 
 
-def declares_secrets(schema: Schema) -> bool:
-    text = json.dumps(schema)
-    return '"writeOnly": true' in text or '"format": "password"' in text
+def declares_secrets(schema: Schema, root: Schema | None = None) -> bool:
+    return any(map(is_secret, parts_of(schema, root or schema)))
 
 
 class Secrets:
@@ -64,7 +72,7 @@ class Secrets:
         if isinstance(data, list):
             for item in data:
                 self.learn(item)
-        elif isinstance(data, str | int) and not isinstance(data, bool) and data != MASK:
+        elif isinstance(data, str | int | float) and not isinstance(data, bool) and data != MASK:
             self.values.add(str(data))
 
     def mask_declared(self, data: Any, schema: Schema) -> Any:
@@ -99,30 +107,32 @@ class Secrets:
                 masked[key] = self.mask_named(value)
         return masked
 
-    def mask_arguments(self, arguments: dict[str, Any], declaring: Schema | None) -> dict[str, Any]:
-        """`declaring` is the parameters' schema, if it marks any of them secret."""
-        if declaring:
-            arguments = self.mask_declared(arguments, declaring)
-            known = declaring.get("properties", {})
-            # An unknown argument may be a secret one, misspelt.
-            arguments = {k: v if k in known else MASK for k, v in arguments.items()}
-        masked: dict[str, Any] = self.scrub(self.mask_named(arguments))
-        return masked
+    def with_fragments(self) -> "Secrets":
+        """Also finds the pieces of a long secret, as in an error that shortens what it quotes."""
+        pieces = (
+            value[max(0, min(start, len(value) - _FRAGMENT)) :][:_FRAGMENT]
+            for value in self.values
+            if 2 * _FRAGMENT < len(value) < 10_000
+            for start in range(0, len(value), _FRAGMENT)
+        )
+        return Secrets((*self.values, *pieces))
 
     def scrub(self, data: Any) -> Any:
         """`data` with every known secret masked, wherever in it one turns up."""
-        pattern = self._search()
-        if pattern is None:
+        if not self.values:
             return data
+        pattern = self._search()
 
         def walk(value: Any) -> Any:
-            if isinstance(value, str):
-                return pattern.sub(MASK, value)
             if isinstance(value, dict):
                 return {walk(key): walk(item) for key, item in value.items()}
             if isinstance(value, list):
                 return [walk(item) for item in value]
-            return MASK if type(value) is int and pattern.fullmatch(str(value)) else value
+            text = str(value)
+            # A whole value may be one character shorter: a card's security code.
+            if text in self.values and len(text) >= _SHORTEST_SEARCHED - 1:
+                return MASK
+            return pattern.sub(MASK, value) if pattern and isinstance(value, str) else value
 
         return walk(data)
 
@@ -142,5 +152,6 @@ class Secrets:
 def _spellings(secret: str) -> set[str]:
     """The secret as an exception or a log line is likely to quote it."""
     escaped = {repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, "", errors="replace")}
+    escaped.add(repr(secret.encode(errors="replace"))[2:-1])
     scheme, _, token = secret.partition(" ")
     return {secret, *escaped, token if token and scheme.lower() in ("bearer", "basic") else secret}

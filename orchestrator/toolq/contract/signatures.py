@@ -73,8 +73,8 @@ def read_signature(function: Callable[..., Any], docstring: str | None) -> Signa
     )
 
 
-def build_adapter(signature: Signature) -> TypeAdapter[dict[str, Any]]:
-    """A TypedDict and not a model, so that a parameter may have any name (`json`, `_id`)."""
+def fields_of(signature: Signature) -> dict[str, Any]:
+    """Each parameter's type, annotated with its default and description."""
     fields: dict[str, Any] = {}
     for name, parameter in signature.parameters.items():
         hint, default = parameter.annotation, parameter.default
@@ -83,7 +83,16 @@ def build_adapter(signature: Signature) -> TypeAdapter[dict[str, Any]]:
         declared = FieldInfo.from_annotation(hint)
         if name in signature.documented and declared.description is None:
             hint = Annotated[hint, Field(description=signature.documented[name])]
-        fields[name] = hint if declared.is_required() else NotRequired[hint]
+        fields[name] = hint
+    return fields
+
+
+def build_adapter(fields: dict[str, Any]) -> TypeAdapter[dict[str, Any]]:
+    """A TypedDict and not a model, so that a parameter may have any name (`json`, `_id`)."""
+    fields = {
+        name: hint if FieldInfo.from_annotation(hint).is_required() else NotRequired[hint]
+        for name, hint in fields.items()
+    }
     make_typed_dict: Any = TypedDict
     arguments = make_typed_dict("Arguments", fields)
     return TypeAdapter(with_config(ConfigDict(extra="forbid"))(arguments))

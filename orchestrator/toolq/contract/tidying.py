@@ -33,11 +33,16 @@ def tidy(
         types = types_of(schemas)
         if types & {"number", "integer"} and _is_no_amount(value, types):
             problems[path] = "must be a number"
-        return _coerce(value, types) if coerce and isinstance(value, str) else value
+        # Pydantic reads "2" as an int, but not as one of Literal[1, 2].
+        if isinstance(value, str) and (coerce or any("enum" in s or "const" in s for s in schemas)):
+            return _coerce(value, types)
+        return value
 
     def walk_object(value: dict[str, Any], schemas: list[Schema], path: str) -> dict[str, Any]:
         shapes = [s for s in schemas if "properties" in s or s.get("type") == "object"]
-        # With several shapes to choose from, only the validator can tell what is required.
+        if len(shapes) > 1 and not any("allOf" in s for s in schemas):
+            schemas = shapes = _likeliest(shapes, value)
+        # With several shapes left to choose from, only the validator can tell what is required.
         shape = shapes[0] if len(shapes) == 1 else {}
         properties, required = shape.get("properties", {}), shape.get("required", ())
         closed = bool(shapes) and all(map(_is_closed, shapes))
@@ -58,6 +63,24 @@ def tidy(
         return tidied
 
     return walk(arguments, branches(root, root), ""), problems
+
+
+def _likeliest(shapes: list[Schema], value: dict[str, Any]) -> list[Schema]:
+    """Of a union's members, the one that `value` is most like; or all that fit it equally."""
+
+    def misfits(shape: Schema) -> tuple[int, int]:
+        properties = shape.get("properties", {})
+        wrong_tags = sum(
+            isinstance(declared, dict) and declared.get("const", value[key]) != value[key]
+            for key, declared in properties.items()
+            if key in value
+        )
+        strangers = len(value.keys() - properties.keys()) if _is_closed(shape) else 0
+        return wrong_tags, strangers + len(set(shape.get("required", ())) - value.keys())
+
+    least = min(map(misfits, shapes))
+    best = [shape for shape in shapes if misfits(shape) == least]
+    return best if least == (0, 0) else best[:1]
 
 
 def _is_closed(shape: Schema) -> bool:

@@ -84,7 +84,7 @@ def contract_of_class(tool: Tool, overrides: Mapping[str, Any]) -> Contract:
         "name": re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kind.__name__).lower()
     }
     options |= {
-        name: getattr(tool, name) for name in ToolOptions.__annotations__ if hasattr(tool, name)
+        name: _option_of(tool, name) for name in ToolOptions.__annotations__ if hasattr(tool, name)
     }
     for attribute in dir(tool):
         # A class may have attributes of its own, but a misspelt option must not pass for one.
@@ -92,6 +92,14 @@ def contract_of_class(tool: Tool, overrides: Mapping[str, Any]) -> Contract:
         if meant and meant[0] not in options and not attribute.startswith("_"):
             options[attribute] = getattr(tool, attribute)
     return contract_of_function(tool.execute, {**options, **overrides}, summary=kind.__doc__)
+
+
+def _option_of(tool: Tool, name: str) -> Any:
+    """`needs_confirm = lambda env: ...` is no method, and must not get the tool as its `env`."""
+    declared = inspect.getattr_static(tool, name)
+    if inspect.isfunction(declared) and "self" not in inspect.signature(declared).parameters:
+        return declared
+    return getattr(tool, name)
 
 
 def contract_of_function(
@@ -171,6 +179,11 @@ def _validator(signature: Signature, schema: Mapping[str, Any] | None) -> Valida
 
     validator = SchemaValidator(schema)
     properties = validator.schema["properties"]
+    if schema.get("additionalProperties", False) is not False or "patternProperties" in schema:
+        if not signature.takes_any_name:
+            raise ValueError("the schema allows any name. Take **kwargs, or drop that from it")
+        for name in signature.parameters.keys() - properties.keys():
+            raise ValueError(f"the schema allows any name, {name!r} too. List it, or drop it")
     for name in properties:
         if name == signature.context_name:
             raise ValueError(f"{name!r} is the Context. Rename it, or the schema's property")

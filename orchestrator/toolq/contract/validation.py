@@ -2,15 +2,17 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
+from toolq.contract.dumps import dump, name_in_schema
 from toolq.contract.encoding import to_json
-from toolq.contract.signatures import SchemaForModels, Signature, build_adapter
+from toolq.contract.schemas import dangling_refs
+from toolq.contract.signatures import SchemaForModels, Signature, build_adapter, fields_of
 from toolq.contract.tidying import tidy
-from toolq.contract.values import reveal
 
 _MOST_PROBLEMS = 20
 
@@ -27,40 +29,51 @@ class InvalidArguments(Exception):
 
 class Validator(ABC):
     schema: dict[str, Any]
+    _names: Mapping[str, str] = {}
+    """In the schema, by keyword."""
 
     @abstractmethod
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The tool's keyword arguments. Raises InvalidArguments."""
 
-    @abstractmethod
-    def dump(self, validated: dict[str, Any]) -> dict[str, Any]:
-        """The validated arguments as JSON data, secrets included."""
+    def dump(
+        self, validated: dict[str, Any], raw: dict[str, Any], *, canonical: bool = False
+    ) -> dict[str, Any]:
+        """The validated arguments as JSON data. See `dumps.dump`."""
+        dumped = {}
+        for keyword, value in validated.items():
+            name = self._names.get(keyword, keyword)
+            try:
+                dumped[name] = dump(value, canonical=canonical)
+            except ValueError:
+                # A validator made an object of its own, for which what was said must stand.
+                dumped[name] = raw.get(name)
+        return dumped
 
 
 class HintValidator(Validator):
     def __init__(self, signature: Signature) -> None:
-        self._adapter = build_adapter(signature)
+        fields = fields_of(signature)
+        self._adapter = build_adapter(fields)
+        self._names = {
+            name: name_in_schema(name, FieldInfo.from_annotation(hint))
+            for name, hint in fields.items()
+        }
         self.schema = self._adapter.json_schema(schema_generator=SchemaForModels)
-        self._has_secrets = "writeOnly" in str(self.schema)
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         tidied, problems = tidy(arguments, self.schema, coerce=False)
         try:
             # As JSON, so that even a strict model takes a date from a string.
             validated = self._adapter.validate_json(to_json(tidied))
+            # An Iterable is validated only as it is read, and can be read only once.
+            validated |= {k: list(v) for k, v in validated.items() if isinstance(v, Iterator)}
         except ValidationError as error:
             for found in error.errors(include_url=False, include_input=False):
                 problems.setdefault(_path(found["loc"]), found["msg"])
         if problems:
             raise InvalidArguments(problems)
         return validated
-
-    def dump(self, validated: dict[str, Any]) -> dict[str, Any]:
-        options: dict[str, Any] = {"by_alias": True, "round_trip": True, "warnings": False}
-        dumped: dict[str, Any] = self._adapter.dump_python(validated, mode="json", **options)
-        if self._has_secrets:
-            dumped = reveal(dumped, self._adapter.dump_python(validated, **options))
-        return dumped
 
 
 class SchemaValidator(Validator):
@@ -80,6 +93,10 @@ class SchemaValidator(Validator):
             raise ValueError(
                 "parameters must be of type 'object', with no oneOf, anyOf or allOf at the top"
             )
+        for ref in dangling_refs(self.schema):
+            raise ValueError(
+                f"the $ref {ref!r} leads nowhere. Point it into the schema's own $defs"
+            )
         # An empty registry, so that a remote $ref is never fetched.
         self._validator = kind(self.schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
 
@@ -98,9 +115,6 @@ class SchemaValidator(Validator):
         if problems:
             raise InvalidArguments(problems)
         return copy.deepcopy(tidied)
-
-    def dump(self, validated: dict[str, Any]) -> dict[str, Any]:
-        return copy.deepcopy(validated)
 
 
 def _is_default(schema: Any) -> bool:

@@ -18,7 +18,7 @@ from toolq.contract.schemas import Schema
 from toolq.contract.secrets import MASK, Secrets, declares_secrets
 
 _PLAIN_TYPES = frozenset({str, int, bool, type(None)})
-_SECRET_TYPES = (SecretStr, SecretBytes, Secret)
+SECRET_TYPES = (SecretStr, SecretBytes, Secret)
 _TEXTUAL_TYPES = (dt.date, dt.time, dt.timedelta, Decimal, UUID, PurePath)
 
 
@@ -26,15 +26,15 @@ class NotJson(Exception):
     """Says what JSON cannot hold, by its type and never by its value."""
 
 
-def reveal(dumped: Any, typed: Any) -> Any:
+def _reveal(dumped: Any, typed: Any) -> Any:
     """A JSON dump with the secrets that pydantic starred out put back, from its Python twin."""
-    if isinstance(typed, _SECRET_TYPES):
+    if isinstance(typed, SECRET_TYPES):
         return to_jsonable_python(typed.get_secret_value())
     if isinstance(dumped, dict) and isinstance(typed, Mapping) and len(dumped) == len(typed):
         pairs = zip(dumped.items(), typed.values(), strict=True)
-        return {key: reveal(item, twin) for (key, item), twin in pairs}
+        return {key: _reveal(item, twin) for (key, item), twin in pairs}
     if isinstance(dumped, list) and isinstance(typed, list | tuple) and len(dumped) == len(typed):
-        return [reveal(item, twin) for item, twin in zip(dumped, typed, strict=True)]
+        return [_reveal(item, twin) for item, twin in zip(dumped, typed, strict=True)]
     return dumped
 
 
@@ -79,7 +79,7 @@ class Flattener:
             raise NotJson(f"the float {value}")
         if isinstance(value, (str, int, float, *_TEXTUAL_TYPES)):
             return to_jsonable_python(value)
-        if isinstance(value, _SECRET_TYPES):
+        if isinstance(value, SECRET_TYPES):
             return self._hide(to_jsonable_python(value.get_secret_value()))
         if isinstance(value, BaseModel):
             return self._model(value, depth)
@@ -100,7 +100,7 @@ class Flattener:
         except ValueError as error:
             raise NotJson(f"a {type(model).__qualname__} that has no JSON form") from error
         if _secret_schema_of_class(type(model)):
-            dumped = reveal(dumped, model.model_dump(by_alias=True))
+            dumped = _reveal(dumped, model.model_dump(by_alias=True))
         return self._hide_fields(self.flatten(dumped, depth), type(model))
 
     def _hide(self, secret: Any) -> Any:

@@ -8,6 +8,7 @@ from toolq.contract import advice
 from toolq.contract.caller import Caller, holds
 from toolq.contract.calls import Status
 from toolq.contract.catalog import Catalog, ToolSpec
+from toolq.contract.masking import mask_written
 from toolq.contract.replies import ParsedCall
 from toolq.contract.secrets import Secrets
 from toolq.planning.references import referenced_steps
@@ -49,7 +50,8 @@ class Planner:
         reply_is_whole: bool = True,
     ) -> Step:
         spec = self.catalog.get(call.name)
-        shown = self._secrets.mask_arguments(call.arguments, spec.secret_schema if spec else None)
+        secret_names = () if spec else self.catalog.secret_parameters
+        shown = mask_written(call.arguments, spec, secret_names, self._secrets)
         step = Step(index, call, spec, shown, references=sorted(referenced_steps(call.arguments)))
         step.refusal = self._refusal(step, reply_is_whole)
         if spec and not step.refusal:

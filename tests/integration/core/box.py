@@ -185,7 +185,7 @@ def crash(how: str):
 _FAILURES = {
     "bug": lambda: RuntimeError("internal detail"),
     "transient": TransientError,
-    "later": lambda: TransientError(retry_after_s=0.5),
+    "later": lambda: TransientError(retry_after_s="0.5"),
     "much_later": lambda: TransientError(retry_after_s=3600),
     "refusal": lambda: ToolError("Out of stock."),
     "clean_refusal": lambda: ToolError("Too much.", nothing_happened=True),
@@ -375,6 +375,7 @@ async def blab(
     ctx.progress(f"using {known}")
     ctx.log.info(f"using {known}", also=known)
     logging.getLogger("third.party").warning("using %s", known)
+    await asyncio.get_running_loop().run_in_executor(None, logging.warning, "thread %s", known)
     if how == "raise":
         raise RuntimeError(f"failed with {known}")
     if how == "refuse":

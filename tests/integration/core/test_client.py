@@ -102,7 +102,14 @@ def test_an_idempotency_key_makes_one_run_for_each_caller(fleet, ledger, caller)
 
 
 @pytest.mark.parametrize(
-    "options", [{"caller": "u1"}, {"on_error": "halt"}, {"trace_id": 5}, {"start_within_s": 0}]
+    "options",
+    [
+        {"caller": "u1"},
+        {"on_error": "halt"},
+        {"trace_id": 5},
+        {"start_within_s": 0},
+        {"timeout_s": 3},
+    ],
 )
 def test_a_bad_option_is_named(fleet, options):
     with pytest.raises(UsageError, match=next(iter(options))):

@@ -2,9 +2,10 @@ import dataclasses
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
-from toolq import Sensitive
+from toolq import NotSensitive, Sensitive, Toolbox
+from toolq.contract.masking import mask_valid, mask_written
 from toolq.contract.secrets import MASK, Secrets, is_secret_name
 from toolq.contract.values import Flattener, NotJson
 from toolq.store.address import masked
@@ -83,3 +84,47 @@ def test_data_that_json_would_garble_is_refused():
 )
 def test_a_redis_url_is_shown_without_its_password(url):
     assert "ter22" not in masked(url)
+
+
+def test_numbers_and_shortened_quotations_are_found_too():
+    secrets, long = Secrets(), "sk-live-" + "AAAABBBBCCCCDDDD" * 3 + "ZZZ"
+    secrets.learn([98765.43, "123", long])
+    assert secrets.scrub([98765.43, "123", "1234"]) == [MASK, MASK, "1234"]
+    quoted = secrets.with_fragments().scrub(f"{long[:24]}...{long[-24:]}")
+    assert not any(piece in quoted for piece in ("sk-live", "AAAABBBB", "DZZZ"))
+
+
+def spec_of(function, **options):
+    tools = Toolbox("test")
+    tools.register(function, **options)
+    return tools.specs()[0]
+
+
+def test_a_model_cannot_hide_an_argument_from_its_approver():
+    def pay(
+        to: str, amount: int, token: Annotated[str, NotSensitive], meta: dict, key: SecretStr
+    ): ...
+
+    said = {"to": "acct-999", "amount": 5000, "token": "USDC"}
+    arguments = {**said, "meta": {"pin": ["acct-999", 5000]}, "key": "acct-999"}
+    shown = mask_valid(arguments, spec_of(pay, needs_confirm=True), Secrets(), Secrets())
+    assert shown == {**said, "meta": {"pin": MASK}, "key": MASK}
+
+
+class Door(BaseModel):
+    door_code: SecretStr = Field(alias="doorCode")
+
+
+@pytest.mark.parametrize("door", [{"door_code": "9876"}, '{"doorCode": "9876"}'])
+@pytest.mark.parametrize("tool_is_misspelt", [False, True])
+def test_a_secret_is_masked_however_badly_the_model_passed_it(door, tool_is_misspelt):
+    def enter(door: Door, floor: int): ...
+
+    spec = spec_of(enter)
+    shown = mask_written(
+        {"door": door, "floor": 3},
+        None if tool_is_misspelt else spec,
+        spec.secret_parameters,
+        Secrets(),
+    )
+    assert shown == {"door": MASK, "floor": 3}

@@ -81,6 +81,17 @@ def test_three_ways_to_declare_a_tool_give_one_contract():
     assert decorated == spec_of(FindOrder) == spec_of(FindOrder()) == from_dict
 
 
+def test_a_class_hook_is_a_method_only_if_it_takes_self():
+    class Wipe(Tool):
+        needs_confirm = lambda env: env == "prod"  # noqa: E731
+
+        def execute(self, env: str): ...
+
+    tools = Toolbox("test")
+    tools.register(Wipe)
+    assert tools.contracts["wipe"].confirm_if({"env": "prod"}, Context())
+
+
 def test_a_decorated_function_stays_itself():
     tools = Toolbox("test")
 
@@ -142,6 +153,8 @@ def test_a_duplicate_is_refused_unless_it_replaces():
         ({"fallback": object()}, "JSON cannot hold"),
         ({"rate_limit": "ten a second"}, "10/s"),
         ({"needs_confirm": lambda order: True}, "Name any of order_id, ctx"),
+        ({"parameters": {"properties": {"order_id": {"$ref": "#/$defs/Id"}}}}, "leads nowhere"),
+        ({"parameters": {"additionalProperties": True}}, "Take **kwargs"),
         ({"parameters": {"type": "array"}}, "type 'object'"),
         ({"parameters": {"properties": {"order_id": {"type": "text"}}}}, "not a JSON Schema"),
         ({"parameters": {"properties": {"other": {}}}}, "Add it to the function"),

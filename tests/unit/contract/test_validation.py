@@ -1,9 +1,10 @@
 import datetime as dt
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 from toolq import Toolbox
 from toolq.contract.validation import InvalidArguments
@@ -42,7 +43,7 @@ HINTED = validator(order)
 @pytest.fixture(params=["hints", "dict schema"])
 def validate(request):
     chosen = HINTED if request.param == "hints" else validator(order, parameters=HINTED.schema)
-    return lambda **arguments: chosen.dump(chosen.validate({"name": "Ann", **arguments}))
+    return lambda **arguments: chosen.dump(chosen.validate({"name": "Ann", **arguments}), {})
 
 
 @pytest.mark.parametrize(
@@ -101,3 +102,70 @@ def test_a_tool_can_welcome_blanks_extras_and_be_strict():
         "notes": Notes(on=dt.date(2026, 1, 2), x=1),
         "price": Decimal("19.99"),
     }
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"]
+    name: str
+    lives: int = 9
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"]
+    name: str
+    bark: bool = True
+
+
+def test_a_unions_member_is_read_by_the_same_rules():
+    def adopt(pet: Cat | Dog, floor: Literal[1, 2] = 1, toys: Iterable[int] = ()): ...
+
+    validate = validator(adopt).validate
+    tom = {"kind": "cat", "name": "Tom"}
+    read = validate({"pet": {**tom, "lives": None}, "floor": "2", "toys": [1]})
+    assert read == {"pet": Cat(**tom), "floor": 2, "toys": [1]}
+    for field, value in (("bark", False), ("name", " ")):
+        with pytest.raises(InvalidArguments, match=f"pet.{field}: "):
+            validate({"pet": {**tom, field: value}})
+
+
+class Card(BaseModel):
+    number: str = Field(validation_alias="cardNo", serialization_alias="shown")
+    account: str = Field("", exclude=True)
+
+    @field_serializer("number")
+    def last_digit(self, number):
+        return number[-1]
+
+
+def charge(
+    order_id: Annotated[str, Field(validation_alias="orderId")] = "",
+    card: Card | None = None,
+    tags: set[str] = frozenset(),
+    price: Decimal = Decimal(0),
+    extra: dict | None = None,
+    at: dt.datetime | None = None,
+): ...
+
+
+def identity(**arguments):
+    charging = validator(charge)
+    return repr(charging.dump(charging.validate(arguments), arguments, canonical=True))
+
+
+def test_a_dump_holds_every_field_under_the_name_that_the_model_uses():
+    written = {"orderId": "A", "card": {"cardNo": "41", "account": "7"}, "tags": ["a", "b", "c"]}
+    charging = validator(charge)
+    assert written.items() <= charging.dump(charging.validate(written), written).items()
+
+
+@pytest.mark.parametrize(
+    ("name", "one", "same", "other"),
+    [
+        ("price", "50", "50.00", "500"),
+        ("extra", {"n": 50}, {"n": 50.0}, {"n": "50"}),
+        ("tags", list("abcdef"), list("fedcba"), list("abc")),
+        ("at", "2026-01-01T12:00Z", "2026-01-01T13:00+01:00", "2026-01-01T13:00Z"),
+    ],
+)
+def test_equal_arguments_have_one_identity(name, one, same, other):
+    assert identity(**{name: one}) == identity(**{name: same}) != identity(**{name: other})

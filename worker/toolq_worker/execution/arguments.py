@@ -6,6 +6,7 @@ from typing import Any
 
 from toolq.contract.encoding import digest, to_json
 from toolq.contract.limits import Limits
+from toolq.contract.masking import mask_valid
 from toolq.contract.secrets import Secrets
 from toolq.contract.tidying import tidy
 from toolq.contract.tools import Contract
@@ -47,7 +48,8 @@ def read_arguments(
         inherited = [name for name in spec.sticky if name not in said and name in job.inheritable]
         raw = raw | {name: job.inheritable[name] for name in inherited}
 
-    secrets.mask_arguments(raw, spec.secret_schema)
+    known = Secrets(secrets.values)
+    mask_valid(raw, spec, known, secrets)
     try:
         validated = validator.validate(raw)
     except InvalidArguments as error:
@@ -56,20 +58,22 @@ def read_arguments(
                 f"{error} ({', '.join(inherited)} came from earlier in the conversation)",
             )
         raise
-    dumped = validator.dump(validated)
+    dumped = validator.dump(validated, raw)
     if approved is not None and dumped != approved:
         raw = _pin_defaults(raw, approved, dumped)
         validated = validator.validate(raw)
-        dumped = validator.dump(validated)
+        dumped = validator.dump(validated, raw)
 
-    shown = secrets.mask_arguments(dumped, spec.secret_schema)
+    shown = mask_valid(dumped, spec, known, secrets)
     prepared = Prepared(shown, changed=to_json(shown) != job.arguments, inherited=inherited)
-    if spec.needs_confirm or spec.cache_ttl_s or job.pinned:
-        prepared.digest = digest(dumped)
-    if spec.dedupe_on:
-        prepared.dedupe_digest = digest([dumped.get(name) for name in spec.dedupe_on])
+    # The backend masked these more coarsely, not knowing whether they were valid.
+    prepared.changed |= bool(spec.secret_parameters or secrets.values)
+    if spec.needs_confirm or spec.cache_ttl_s or spec.dedupe_on or job.pinned:
+        identity = validator.dump(validated, raw, canonical=True)
+        prepared.digest = digest(identity)
+        prepared.dedupe_digest = digest([identity.get(name) for name in spec.dedupe_on])
     if spec.sticky:
-        prepared.sticky = _to_remember(contract, raw, secrets)
+        prepared.sticky = _to_remember(contract, raw, known)
     return Arguments(validated, raw, dumped, prepared)
 
 
@@ -104,11 +108,11 @@ def _pin_defaults(raw: Any, approved: Any, current: Any) -> Any:
     return raw
 
 
-def _to_remember(contract: Contract, raw: dict[str, Any], secrets: Secrets) -> dict[str, str]:
+def _to_remember(contract: Contract, raw: dict[str, Any], known: Secrets) -> dict[str, str]:
     """What was said, as it was said: never a default or a secret."""
     spec = contract.spec
     said = tidy(raw, spec.parameters, coerce=False)[0]
-    masked = secrets.mask_arguments(said, spec.secret_schema)
+    masked = mask_valid(said, spec, known, Secrets())
     return {
         name: to_json(said[name]).decode()
         for name in spec.sticky

@@ -25,7 +25,7 @@ from toolq.telemetry import spans
 from toolq_worker.execution.arguments import read_arguments
 from toolq_worker.execution.messages import Order, Outcome, Prepared, Progress
 from toolq_worker.execution.results import outcome_of
-from toolq_worker.logs import current_call
+from toolq_worker.logs import current_call, keep_out_of_logs
 
 log = structlog.get_logger()
 
@@ -77,6 +77,8 @@ class Invocation:
                 contract, self._job, self._secrets, self._withheld, self._limits
             )
             self._arguments = arguments.validated
+            if self._secrets.values:
+                keep_out_of_logs(self._secrets)
             if contract.validate:
                 await self._validate(contract.validate)
             asks = contract.spec.needs_confirm
@@ -122,7 +124,7 @@ class Invocation:
                 "It can be tried again later.",
                 fault=True,
                 retryable=True,
-                retry_after_s=error.retry_after_s or 0,
+                retry_after_s=error.retry_after_s,
             )
         except BaseException as error:
             self._log_failure("tool_failed", error, attempt=number)
@@ -188,7 +190,7 @@ class Invocation:
             self._tell(Progress(self._secrets.scrub(message)[:_LONGEST_PROGRESS], known))
 
     def _clean(self, error: Exception) -> str:
-        return str(self._secrets.scrub(str(error)))[:_LONGEST_ERROR]
+        return str(self._secrets.with_fragments().scrub(str(error)))[:_LONGEST_ERROR]
 
     def _log_failure(self, event: str, error: BaseException, **fields: Any) -> None:
         if self.stopped and isinstance(error, asyncio.CancelledError):
