@@ -30,7 +30,7 @@ from toolq.store.keys import queue_name
 from toolq_worker.app import make_app
 
 _DEFAULTS = {
-    "tasks_columns": "name,uuid,state,kwargs,exception,started,runtime,worker",
+    "tasks_columns": "name,uuid,state,kwargs,exception,received,runtime,worker",
     # Pods come and go, each under a new name.
     "purge_offline_workers": 300,
     # Workers send events from their start.

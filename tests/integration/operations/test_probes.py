@@ -11,7 +11,7 @@ def own_redis(tmp_path):
     server.kill()
 
 
-def test_an_outage_makes_a_worker_unready_and_flower_sees_it_return(new_fleet, own_redis):
+def test_an_outage_makes_a_busy_worker_unready_and_not_dead(new_fleet, own_redis, tmp_path):
     fleet, port = new_fleet(own_redis.url), free_port()
     flower = Flower(fleet)
     try:
@@ -19,6 +19,8 @@ def test_an_outage_makes_a_worker_unready_and_flower_sees_it_return(new_fleet, o
         flower.wait_until_listening().wait_for(worker)
         probes = http(port)
         eventually(lambda: status_of(probes, "/readyz") == 200)
+        run = fleet.submit(step("hold_async", gate=str(tmp_path / "gate")))
+        flower.tasks(run, "STARTED")
 
         own_redis.kill()
         eventually(lambda: status_of(probes, "/readyz") == 503)
@@ -28,11 +30,13 @@ def test_an_outage_makes_a_worker_unready_and_flower_sees_it_return(new_fleet, o
 
         own_redis.start()
         eventually(lambda: status_of(probes, "/readyz") == 200)
+        (tmp_path / "gate").touch()
+        assert run.wait(60).calls[0].status == "success"
 
         # Events are not stored, so Flower misses those from before it has subscribed again.
         def flower_shows_a_call():
             assert fleet.call("echo", text="back").status == "success"
-            return flower.http.get("/api/tasks?state=SUCCESS").json()
+            return flower.http.get("/api/tasks?taskname=echo").json()
 
         eventually(flower_shows_a_call, 60)
         assert flower.terminate() == 0
