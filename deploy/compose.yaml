@@ -1,0 +1,91 @@
+# Redis, two workers of the demo's toolbox, the gateway and Flower. See docs/deploy.md.
+name: toolq
+
+x-restricted: &restricted
+  restart: unless-stopped
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-toolq: &toolq
+  <<: *restricted
+  build:
+    context: ..
+    dockerfile: deploy/Dockerfile
+  depends_on:
+    redis:
+      condition: service_healthy
+
+x-redis-url: &redis-url
+  TOOLQ_REDIS_URL: redis://:${REDIS_PASSWORD:?make one with openssl rand -hex 32}@redis:6379/0
+
+# The image has no curl.
+x-get: &get >-
+  import http.client, sys;
+  server = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]));
+  server.request("GET", sys.argv[2]);
+  sys.exit(server.getresponse().status != 200)
+
+x-checked: &checked
+  interval: 10s
+  timeout: 5s
+  start_period: 60s
+
+services:
+  redis:
+    <<: *restricted
+    image: redis:8-alpine
+    user: redis
+    entrypoint: [sh, /etc/redis.sh]
+    command: [--bind, 0.0.0.0, --port, "6379", --dir, /data, --maxmemory, "${REDIS_MAXMEMORY:-1gb}"]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?make one with openssl rand -hex 32}
+    volumes:
+      - redis:/data
+      - ./helm/toolq/files/redis.sh:/etc/redis.sh:ro
+    healthcheck:
+      <<: *checked
+      test: [CMD, sh, -c, redis-cli -p 6379 ping | grep -q PONG]
+
+  worker:
+    <<: *toolq
+    command: [worker, "toolq.demo.shop:tools"]
+    # The demo writes its sample shop here. Your own tools need no such line.
+    working_dir: /tmp
+    environment:
+      <<: *redis-url
+      TOOLQ_HEALTH_HOST: 0.0.0.0
+      TOOLQ_HEALTH_PORT: "8080"
+    deploy:
+      replicas: 2
+    # A worker exits as soon as its calls have ended, so this only has to outlast the longest.
+    stop_grace_period: 1h15s
+    healthcheck:
+      <<: *checked
+      test: [CMD, python, -IS, -c, *get, "8080", /readyz]
+
+  gateway:
+    <<: *toolq
+    command: [serve, --host, 0.0.0.0, --port, "8000"]
+    environment:
+      <<: *redis-url
+      TOOLQ_GATEWAY_TOKEN: ${TOOLQ_GATEWAY_TOKEN:?make one with openssl rand -hex 32}
+    ports: ["127.0.0.1:8000:8000"]
+    healthcheck:
+      <<: *checked
+      test: [CMD, python, -IS, -c, *get, "8000", /readyz]
+
+  flower:
+    <<: *toolq
+    command: [flower, --host, 0.0.0.0, --port, "5555"]
+    environment:
+      <<: *redis-url
+      FLOWER_BASIC_AUTH: ${FLOWER_BASIC_AUTH:?write it as user:password}
+    ports: ["127.0.0.1:5555:5555"]
+    healthcheck:
+      <<: *checked
+      test: [CMD, python, -IS, -c, *get, "5555", /healthcheck]
+
+volumes:
+  redis:

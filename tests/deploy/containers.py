@@ -1,0 +1,77 @@
+"""Containers as local processes: their own command and environment, and no one else's.
+
+Only what a container has to itself is changed: its addresses, its ports and its folders.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import psutil
+
+from tests.harness import ROOT, Process, free_port
+from tests.integration.operations.clients import LOOPBACK_ONLY
+
+DOCKERFILE = (ROOT / "deploy" / "Dockerfile").read_text()
+ENTRYPOINT = json.loads(re.search(r"^ENTRYPOINT (.*)", DOCKERFILE, re.MULTILINE)[1])
+
+_HOSTS = re.compile(r"0\.0\.0\.0|(?<=@)redis(?=:)|[\w.-]+\.svc(?=:)")
+
+
+def install_image(folder):
+    """Installs the Dockerfile's extras, from the files that .dockerignore lets it see."""
+    source, venv = folder / "src", folder / "venv"
+    source.mkdir()
+    for name in re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE):
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+    extras = re.search(r"^ARG EXTRAS=(.*)", DOCKERFILE, re.MULTILINE)[1]
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
+    wanted = ["--constraint", source / "constraints.txt", f"{source}[{extras}]"]
+    subprocess.run([*uv, "pip", "install", "--python", venv, *wanted], check=True)
+    shutil.rmtree(source)
+    return venv / "bin"
+
+
+class Host:
+    def __init__(self, folder, *program_folders):
+        self.ports = {port: free_port() for port in (5555, 6379, 8000, 8080)}
+        self.mounts = {f"/{name}": folder / name for name in ("app", "data", "tmp")}
+        for own in self.mounts.values():
+            own.mkdir()
+        self._folder, self._processes = folder, []
+        path = os.pathsep.join([*map(str, program_folders), os.defpath])
+        self._env = {"PATH": path, "HOME": str(self.mounts["/tmp"]), **LOOPBACK_ONLY}
+
+    def localise(self, text):
+        if text in self.mounts:
+            return str(self.mounts[text])
+        text = _HOSTS.sub("127.0.0.1", text)
+        return re.sub(r"\b\d{4}\b", lambda port: str(self.ports.get(int(port[0]), port[0])), text)
+
+    def start(self, command, env, folder="/app"):
+        log_path = self._folder / f"container-{len(self._processes)}.log"
+        within = ["sh", "-c", 'cd "$0" && exec "$@"', self.mounts[folder]]
+        process = Process([*within, *map(self.localise, command)], log_path, self._environment(env))
+        self._processes.append(process)
+        return process
+
+    def succeeds(self, command, env):
+        ended = subprocess.run(
+            list(map(self.localise, command)), env=self._environment(env), capture_output=True
+        )
+        return ended.returncode == 0
+
+    def close(self):
+        # Killing tini would leave its child running.
+        for process in reversed(self._processes):
+            if process.popen.poll() is None:
+                for child in psutil.Process(process.pid).children():
+                    child.kill()
+            process.kill()
+
+    def _environment(self, env):
+        return self._env | {name: self.localise(value) for name, value in env.items()}

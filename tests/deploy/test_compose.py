@@ -1,0 +1,90 @@
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.deploy.containers import ENTRYPOINT
+from tests.harness import ROOT, eventually, step
+from tests.integration.operations.clients import http
+
+SECRETS = {"REDIS_PASSWORD": "a1b2", "TOOLQ_GATEWAY_TOKEN": "c3d4", "FLOWER_BASIC_AUTH": "ops:e5"}
+
+
+@pytest.fixture
+def config(programs, tmp_path):
+    def run(secrets):
+        files = ("--file", ROOT / "deploy/compose.yaml", "--env-file", os.devnull)
+        return subprocess.run(
+            [programs / "docker-compose", *files, "config", "--format", "json"],
+            env={"HOME": str(tmp_path), "DOCKER_HOST": f"unix://{tmp_path}/none", **secrets},
+            capture_output=True,
+            text=True,
+        )
+
+    return run
+
+
+@pytest.fixture
+def services(config):
+    ended = config(SECRETS)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    return json.loads(ended.stdout)["services"]
+
+
+@pytest.mark.parametrize("missing", SECRETS)
+def test_no_secret_has_a_default(config, missing):
+    ended = config(SECRETS | {missing: ""})
+    assert ended.returncode == 1
+    assert missing in ended.stderr
+
+
+def test_only_the_gateway_and_flower_are_published_and_on_loopback(services):
+    published = {
+        (name, port["host_ip"]) for name, each in services.items() for port in each.get("ports", ())
+    }
+    assert published == {("gateway", "127.0.0.1"), ("flower", "127.0.0.1")}
+    build = services["worker"]["build"]
+    assert (build["context"], build["dockerfile"]) == (str(ROOT), "deploy/Dockerfile")
+
+
+def test_the_services_become_healthy_and_serve_a_call(services, host):
+    binds = [volume for volume in services["redis"]["volumes"] if volume["type"] == "bind"]
+    host.mounts |= {volume["target"]: volume["source"] for volume in binds}
+
+    def healthy(name):
+        _, *command = services[name]["healthcheck"]["test"]
+        return host.succeeds(command, services[name]["environment"])
+
+    def up(*names):
+        assert not any(map(healthy, names))
+        processes = [
+            host.start(
+                [*(services[name]["entrypoint"] or ENTRYPOINT), *services[name]["command"]],
+                services[name]["environment"],
+                services[name].get("working_dir", "/app"),
+            )
+            for name in names
+        ]
+
+        def all_healthy():
+            for process in processes:
+                assert process.popen.poll() is None, process.log
+            return all(map(healthy, names))
+
+        eventually(all_healthy, 90)
+        return processes
+
+    (redis,) = up("redis")
+    up("worker", "gateway", "flower")
+    watcher = http(host.ports[5555], auth=("ops", "e5"))
+    eventually(lambda: watcher.get("/api/workers?status=1").json())
+    backend = http(host.ports[8000], headers={"Authorization": "Bearer c3d4"})
+    plan = [step("find_order", order_id="A-1042")]
+    run = backend.post("/v1/runs?wait_s=30", json={"plan": plan}).json()
+    assert run["calls"][0]["status"] == "success"
+    eventually(lambda: watcher.get("/api/tasks?state=SUCCESS").json())
+    assert not any(host.mounts["/app"].iterdir()), "the container's is read-only"
+
+    redis.kill()
+    eventually(lambda: not healthy("worker") and not healthy("gateway"))
