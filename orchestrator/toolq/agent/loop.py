@@ -21,6 +21,8 @@ from toolq.contract.catalog import ToolSpec
 from toolq.contract.errors import RedisUnavailable, ToolqError
 from toolq.contract.replies import Message, Reply
 
+_SAY_IT_PLAINLY = "Tell the user what happened, in a plain sentence with no tags or JSON."
+
 
 class Loop:
     """At every wait, `turn` is one that the backend could store and go on from."""
@@ -48,6 +50,7 @@ class Loop:
         self._resuming = message is None
         self._messages = [] if message is None else [user_message(message, self._format)]
         self._reminder: list[Message] = []
+        self._cue: list[Message] = []
         self._selected: set[str] | None = None
         self._repeats = Repeats()
         self._calls: list[TracedCall] = []
@@ -188,7 +191,7 @@ class Loop:
             config.settings,
             partial(RoundSubmission, config.settings, config.catalogs, options),
         )
-        said = self._history + self._reminder + self._messages
+        said = self._history + self._reminder + self._messages + self._cue
         try:
             reply = yield from round.ask(
                 config.model.prompt(config.system, said, [spec.definition for spec in offered])
@@ -198,14 +201,24 @@ class Loop:
 
         if not reply.steps:
             yield from round.abandon()
-            self._messages += providers.turn_messages(reply, self._format)
-            self._text = reply.text
-            return "cut_off" if round.report.cut_off else "answered" if reply.text else "no_answer"
+            return self._conclude(reply, round)
+        self._cue = []
         run = yield from self._run(reply, round)
         if run.owed:
             self._text = reply.text
             return self._pause()
         return None
+
+    def _conclude(self, reply: Reply, round: Round) -> Outcome | None:
+        if reply.text:
+            self._messages += providers.turn_messages(reply, self._format)
+            self._text = reply.text
+            return "cut_off" if round.report.cut_off else "answered"
+        # A small model may answer results with a copy of them. If that is kept, it does so forever.
+        if self._format == "text" and reply.turn and self._calls and not self._cue:
+            self._cue = [user_message(_SAY_IT_PLAINLY, self._format)]
+            return None
+        return "cut_off" if round.report.cut_off else "no_answer"
 
     def _run(self, reply: Reply, round: Round) -> Work[OpenRun]:
         held = self._repeats.held(self._pending.still_open)

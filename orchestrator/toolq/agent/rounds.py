@@ -121,7 +121,10 @@ class Round:
             raise
 
     def _feed(self, chunk: object) -> Work[None]:
-        yield from self._show((yield from stored(self.submission.feed(chunk))))
+        prose = yield from stored(self.submission.feed(chunk))
+        # In text, what follows a call waits for the end, which may show it to be made up.
+        if not (self._model.format == "text" and self.submission.has_calls):
+            yield from self._show(prose)
 
     def _show(self, text: str) -> Work[None]:
         if text:

@@ -1,6 +1,7 @@
 """One reply of a turn on its way to Redis."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from toolq import providers
@@ -27,17 +28,37 @@ class RoundSubmission(StreamedSubmission):
     def is_whole(self) -> bool:
         return self._stream.complete
 
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._planner.steps)
+
     def end_stream(self, *, cut_off: bool) -> Reply:
-        return self._stream.finish(broke_off=cut_off)
+        return self._without_afterword(self._stream.finish(broke_off=cut_off))
 
     def read_whole(self, response: object) -> Reply:
         self._stream.complete = True
-        return providers.read_reply(response, self._planner.catalog.schemas, self._settings.limits)
+        return self._read(response)
 
     def submit(self, reply: Reply, held: Mapping[str, str]) -> Flow[RunRef]:
         """`held` says, by fingerprint, why a write must not run again."""
         self._held = held
         return self._complete(lambda _: reply, is_whole=self.is_whole)
+
+    def _without_afterword(self, reply: Reply) -> Reply:
+        """A model that writes on after its calls is making up their results.
+
+        The user would read that, and the model, reading it back, believes it over the real ones.
+        """
+        if reply.format != "text" or not reply.steps or any(step.inferred for step in reply.steps):
+            return reply
+        head, end_tag, _ = reply.turn[0]["content"].rpartition("</tool_call>")
+        shorter = self._read(head + end_tag)
+        if [s.problem for s in shorter.steps] != [s.problem for s in reply.steps]:
+            return reply
+        return replace(reply, text=shorter.text, turn=shorter.turn)
+
+    def _read(self, response: object) -> Reply:
+        return providers.read_reply(response, self._planner.catalog.schemas, self._settings.limits)
 
     def _send(self, asked: dict[str, Any], catalog: Catalog, steps: list[Step]) -> Flow[Answer]:
         for step in steps if self._held else ():

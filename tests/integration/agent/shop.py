@@ -38,6 +38,13 @@ async def charge(order_id: str, pin: Annotated[str, Sensitive] = "") -> str:
     return "Charged."
 
 
+@tools.tool(needs_confirm=True, dedupe_on=["order_id"])
+async def void(order_id: str) -> str:
+    """Void an invoice, once."""
+    record(order_id, "voided")
+    return "Voided."
+
+
 @tools.tool(timeout_ms=300, breaker=None)
 async def charge_and_hang(order_id: str) -> None:
     """Never answers."""

@@ -2,7 +2,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.harness import RedisServer
+from tests.harness import RedisServer, step
 from tests.integration.agent.chats import (
     ANA,
     TOOLS,
@@ -18,7 +18,7 @@ from tests.integration.agent.chats import (
 )
 from tests.unit.providers import wire
 from tests.unit.providers.scripted_server import Call, Failure, Turn
-from toolq import Orchestrator, RedisUnavailable
+from toolq import Orchestrator, Overloaded, RedisUnavailable
 from toolq.agent import Agent, FunctionModel, StreamDropped, rounds
 
 RATE_LIMITED = (openai.RateLimitError, anthropic.RateLimitError)
@@ -94,6 +94,15 @@ def test_a_stream_that_ends_quietly_before_its_reply_is_no_answer(new_chat):
     replies = [wire.openai_events(Turn("It is 25."))[:2], wire.openai_events(Turn("It is 25."))]
     model = FunctionModel(lambda **prompt: iter(replies.pop(0)), "openai")
     assert new_chat(model).say("Total?").text == "It is 25."
+
+
+def test_a_submit_that_redis_refuses_raises_since_nothing_ran(shop, order):
+    busy = shop.submit(step("ship", order_id=order.id))
+    full = shop.settings.model_copy(update={"max_backlog": 1})
+    with Orchestrator(settings=full) as orchestrator, pytest.raises(Overloaded):
+        Agent(orchestrator, lambda messages: written("charge", order_id=order.id)).run("Charge it")
+    busy.cancel()
+    assert order.actions == []
 
 
 def test_a_write_submitted_to_a_frozen_redis_is_recorded_as_open(new_fleet, server, tmp_path):

@@ -17,7 +17,7 @@ from tests.integration.agent.chats import (
 from tests.unit.providers import wire
 from tests.unit.providers.scripted_server import Call, Turn
 from toolq import Caller, UsageError
-from toolq.agent import Agent, AsyncAgent, FunctionModel, OpenAIModel
+from toolq.agent import Agent, AsyncAgent, FunctionModel, OpenAIModel, Usage
 
 
 @both_agents
@@ -127,6 +127,17 @@ def test_an_answer_that_is_cut_off_or_missing_says_so(new_chat, server, protocol
     assert (silent.outcome, len(silent.messages)) == ("no_answer", 1)
 
 
+@pytest.mark.parametrize("recovers", [True, False])
+def test_a_text_model_that_copies_its_result_is_asked_once_more(new_chat, server, recovers):
+    copied = Turn('<tool_response>\n{"result": "a copy"}\n</tool_response>')
+    call = Turn(written("get_weather", city="Oslo"))
+    server.script(call, copied, Turn("Warm.") if recovers else copied)
+    chat = new_chat(sdk={"protocol": "text"})
+    assert chat.say("Oslo?").outcome == ("answered" if recovers else "no_answer")
+    assert "no tags" in server.requests[2].history[-1]["content"]
+    assert "a copy" not in said(chat.history) and "no tags" not in said(chat.history)
+
+
 def test_a_write_in_text_that_was_cut_off_does_not_run(new_chat, server, order):
     server.script(Turn(written("charge", order_id=order.id), cut_off=True), Turn("Sorry."))
     turn = new_chat(sdk={"protocol": "text"}).say("Charge it")
@@ -156,6 +167,31 @@ def test_one_trace_holds_the_rounds_and_the_calls_but_no_words(new_chat, server,
     assert (turn.trace_id, turn.usage.output_tokens) == (order.id, 2)
     assert not any(words in repr(events) for words in ("s3cret", "Paid, Ana."))
     assert {event.run_id for event in events} == {None, call.run_id}
+
+
+def test_openais_usage_is_read_from_the_chunk_after_the_last(new_chat, server, monkeypatch):
+    usage = {"prompt_tokens": 30, "completion_tokens": 4, "total_tokens": 34}
+
+    def with_usage(turn):
+        events = wire.openai_events(turn)
+        return [*events, {**events[-1], "choices": [], "usage": usage}]
+
+    monkeypatch.setitem(wire.EVENTS, "openai", with_usage)
+    server.script(calling("get_weather", city="Oslo"), then=Turn("Warm."))
+    assert new_chat().say("Oslo?").usage == Usage(input_tokens=60, output_tokens=8)
+    assert server.requests[0].body["stream_options"] == {"include_usage": True}
+
+    new_chat(sdk={"stream_options": None, "temperature": 0}).say("Hi")
+    body = server.requests[-1].body
+    assert "stream_options" not in body and body["temperature"] == 0
+
+
+def test_the_text_protocol_never_sends_one_role_twice_in_a_row(new_chat, server):
+    server.script(Turn(), Turn("Yes."))
+    chat = new_chat(sdk={"protocol": "text"})
+    chat.say("Hello?")
+    chat.say("Anyone?")
+    assert server.requests[1].history[1:] == [{"role": "user", "content": "Hello?\n\nAnyone?"}]
 
 
 def test_a_turn_joins_the_current_span(chat, server):

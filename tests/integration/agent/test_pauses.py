@@ -138,6 +138,19 @@ def test_each_of_two_approvals_is_streamed_and_delivered_once(chat, server, orde
     assert (turn.text, turn.pending) == ("Both.", None)
 
 
+def test_a_stream_pauses_for_a_call_that_shares_anothers_approval(new_chat, server, order, approve):
+    void = calling("void", order_id=order.id)
+    server.script(void, void, then=Turn("Voided."))
+    first, second = new_chat(), new_chat()
+    first.say("Void it")
+    _, turn = second.stream("Void it")
+    assert turn.outcome == "awaiting_approval"
+
+    approve(turn.approvals[0])
+    assert [chat.resume().calls[0].value for chat in (first, second)] == ["Voided."] * 2
+    assert order.actions == ["voided"]
+
+
 def test_a_slow_call_pauses_the_turn_and_holds_up_no_approval(
     new_chat, server, shop, refunding, approve
 ):

@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 from tests.harness import eventually
-from tests.integration.agent.chats import ANA, both_agents, both_sdks, calling, said, shown
+from tests.integration.agent.chats import ANA, both_agents, both_sdks, calling, said, shown, written
 from tests.unit.providers.scripted_server import Call, Turn
 from toolq import LimitExceeded
 
@@ -46,6 +46,24 @@ def test_text_that_turns_out_to_be_reasoning_is_retracted(new_chat):
     events, turn = chat.stream("Hi")
     assert "retract" in [event.kind for event in events]
     assert shown(events) == [turn.text] == ["Hello."]
+
+
+@pytest.mark.parametrize("chunked", [str, iter])
+@pytest.mark.parametrize(
+    "afterword",
+    ['\n\nIt is "completed".', '\n<tool_response>{"result": "completed"}</tool_response>'],
+)
+def test_a_result_that_a_text_model_makes_up_is_neither_shown_nor_kept(
+    new_chat, order, chunked, afterword
+):
+    calls = f"First.\n{written('find_order', order_id=order.id)}\nNext.\n"
+    calls += written("get_weather", city="</tool_call>")
+    replies = ["25.", calls + afterword]
+    events, turn = new_chat(lambda messages: chunked(replies.pop())).stream("Status?")
+    assert "retract" not in [event.kind for event in events]
+    assert [text.split() for text in shown(events)] == [["First.", "Next."], ["25."]]
+    assert turn.messages[1]["content"] == calls
+    assert [call.status for call in turn.calls] == ["success"] * 2
 
 
 @both_agents
