@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from toolq.agent import Agent as Agent
+    from toolq.agent import AnthropicModel as AnthropicModel
     from toolq.agent import AsyncAgent as AsyncAgent
+    from toolq.agent import FunctionModel as FunctionModel
+    from toolq.agent import OpenAIModel as OpenAIModel
+    from toolq.agent import Turn as Turn
     from toolq.client.async_orchestrator import AsyncOrchestrator as AsyncOrchestrator
     from toolq.client.orchestrator import Orchestrator as Orchestrator
     from toolq.client.results import RunResult as RunResult
@@ -46,7 +50,7 @@ if TYPE_CHECKING:
 else:
     # Loaded on first use: a tool's author does not pay for the client, nor a backend for the rest.
     _EXPORTS = {
-        "agent": "Agent AsyncAgent",
+        "agent": "Agent AnthropicModel AsyncAgent FunctionModel OpenAIModel Turn",
         "client.async_orchestrator": "AsyncOrchestrator",
         "client.orchestrator": "Orchestrator",
         "client.results": "RunResult",
