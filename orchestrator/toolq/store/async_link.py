@@ -19,6 +19,7 @@ from toolq.contract.errors import ToolqError
 from toolq.store import wire
 from toolq.store.address import ASK_SENTINEL_EVERY_S
 from toolq.store.keys import key
+from toolq.store.replication import UNCONFIRMED
 from toolq.store.requests import Answer, Call, Command, Flow, Request, T, Watch
 from toolq.store.wire import Wire, pack_command
 
@@ -231,9 +232,11 @@ class AsyncLink:
             return
         if replication.has_replica:
             acknowledged = (await line.send(self._wire.wait_for_replica, timeout_s))[-1]
-        replication.confirm(primary, acknowledged, min(pending.deadline for pending, _ in durable))
         for pending, reply in durable:
-            _resolve(pending, reply)
+            if replication.confirms(primary, acknowledged, pending.deadline):
+                _resolve(pending, reply)
+        if not all(pending.reply.done() for pending, _ in durable):
+            raise redis.ConnectionError(UNCONFIRMED)
 
     def _fail(self, pending: _Pending, error: Exception) -> None:
         pending.failure = wire.more_telling(pending.failure, error)

@@ -8,6 +8,7 @@ import redis
 
 from toolq.contract.errors import ToolqError
 from toolq.store import wire
+from toolq.store.replication import UNCONFIRMED
 from toolq.store.requests import Call, Command, Flow, Request, T, Watch
 from toolq.store.wire import Wire, pack_command
 
@@ -106,7 +107,8 @@ class Link:
             replication.note(primary, _send(connection, [wire.INFO_REPLICATION], timeout_s)[0])
         if replication.has_replica:
             acknowledged = _send(connection, self._wire.wait_for_replica, timeout_s)[-1]
-        replication.confirm(primary, acknowledged, deadline)
+        if not replication.confirms(primary, acknowledged, deadline):
+            raise redis.ConnectionError(UNCONFIRMED)
 
     def _borrow(self, timeout_s: float) -> tuple[redis.Connection, dict[str, Any]]:
         if self._pid != os.getpid():

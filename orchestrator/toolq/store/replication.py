@@ -7,12 +7,16 @@ from typing import Any
 
 import redis
 
+from toolq.contract.errors import ToolqError
 from toolq.store.address import Address
 
 _HEALTHY_REPLICA = re.compile(rb"state=online,offset=\d+,lag=[012]\b")
+_DEMOTED = re.compile("with (replica|slave) instances")
 _PROBE_EVERY_S = 1
 # A replica that vanishes may have become the primary, which Sentinel takes a moment to say.
 _REPLICA_MISSED_S = 5
+
+UNCONFIRMED = "no replica acknowledged the command"
 
 
 class Replication:
@@ -35,6 +39,9 @@ class Replication:
             self._replica_until = math.inf
         elif primary is self._primary:
             self._replica_until = min(self._replica_until, now + _REPLICA_MISSED_S)
+        elif self._primary is None and self._address.can_move:
+            # This process may have started in the middle of a failover.
+            self._replica_until = now + _REPLICA_MISSED_S
         else:
             self._replica_until = 0
         self._primary, self._probe_at = primary, now + _PROBE_EVERY_S
@@ -43,10 +50,13 @@ class Replication:
     def has_replica(self) -> bool:
         return time.monotonic() < self._replica_until
 
-    def confirm(self, primary: object, acknowledged: Any, deadline: float) -> None:
-        """Raises to have the command sent again. `acknowledged` is WAIT's reply, if any."""
+    def confirms(self, primary: object, acknowledged: Any, deadline: float) -> bool:
+        """If not, the command must be sent again. `acknowledged` is WAIT's reply, if any."""
         if primary is not self._address.options:
-            raise redis.ConnectionError("Sentinel has named another primary")
+            return False
+        if isinstance(acknowledged, redis.ResponseError):
+            if _DEMOTED.search(str(acknowledged)):
+                return False
+            raise ToolqError(f"Redis has a replica, but refused to WAIT for it: {acknowledged}")
         # A sender that is about to give up is better served by what did land.
-        if acknowledged == 0 and time.monotonic() + 1 < deadline:
-            raise redis.ConnectionError("no replica acknowledged the command")
+        return bool(acknowledged != 0 or time.monotonic() + 1 >= deadline)
