@@ -1,0 +1,115 @@
+"""The chat backend. It needs Redis, and none of the tools' code."""
+
+import asyncio
+import json
+import logging
+import os
+from collections import defaultdict
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from auth import Supervisor, User
+from fastapi import Body, FastAPI, HTTPException
+from fastapi.responses import StreamingResponse
+from openai import AsyncOpenAI
+
+from toolq import AsyncOrchestrator, Caller, CallNotFound, CallResult, RunNotFound
+from toolq.agent import AsyncAgent, OpenAIModel
+
+orchestrator = AsyncOrchestrator()
+model = OpenAIModel(AsyncOpenAI(), os.environ.get("MODEL", "gpt-5-mini"))
+agent = AsyncAgent(orchestrator, model, system="You work at a shop's help desk.")
+
+
+@asynccontextmanager
+async def lifespan(app: FastAPI):
+    async with orchestrator:
+        yield
+
+
+app = FastAPI(lifespan=lifespan)
+
+
+@dataclass
+class Chat:
+    history: list = field(default_factory=list)
+    pending: dict | None = None
+    turn: asyncio.Task | None = None
+
+
+chats: defaultdict[tuple[str, str], Chat] = defaultdict(Chat)
+
+
+@app.post("/chats/{chat_id}")
+async def talk(
+    user: User, chat_id: str, message: Annotated[str | None, Body(embed=True, min_length=1)] = None
+) -> StreamingResponse:
+    """Streams one turn. With no message, it goes on after a decision."""
+    chat, outbox = chats[user.id, chat_id], asyncio.Queue()
+    if chat.turn and not chat.turn.done():
+        raise HTTPException(409, "The last message is still being answered.")
+    # In a task of its own, the turn is finished and stored even if the user hangs up.
+    chat.turn = asyncio.create_task(play(chat, chat_id, user, message, outbox.put_nowait))
+
+    async def frames():
+        while True:
+            event = await outbox.get()
+            yield f"data: {json.dumps(event)}\n\n"
+            if event["kind"] == "end":
+                return
+
+    return StreamingResponse(frames(), media_type="text/event-stream")
+
+
+async def play(chat: Chat, chat_id: str, user: Caller, message: str | None, send) -> None:
+    try:
+        async with agent.stream(
+            message,
+            history=chat.history,
+            pending=chat.pending,
+            caller=user,
+            conversation_id=chat_id,
+        ) as events:
+            async for event in events:
+                # The rest of an audit event is for you, not for the customer.
+                shown = {"kind", "round", "text", "tool", "status"}
+                send(event.model_dump(mode="json", include=shown, exclude_none=True))
+    except Exception:
+        logging.exception("The turn failed before any write")
+        send({"kind": "end", "outcome": "not_sent", "text": "Please send that again."})
+    else:
+        turn = events.turn
+        chat.history, chat.pending = chat.history + turn.messages, turn.pending
+        send({"kind": "end", "outcome": turn.outcome, "text": turn.text})
+
+
+@app.get("/approvals")
+async def list_approvals(_: Supervisor) -> list[dict]:
+    return [
+        {"run_id": run.id, **call.model_dump(include={"id", "name", "arguments", "revision"})}
+        for run in await orchestrator.runs(status="awaiting_approval")
+        for call in (await run.snapshot()).calls
+        if call.status == "awaiting_approval"
+    ]
+
+
+@app.post("/approvals/{run_id}/{call_id}")
+async def decide(
+    user: Supervisor,
+    run_id: str,
+    call_id: str,
+    approve: Annotated[bool, Body()],
+    revision: Annotated[int, Body(ge=1, description="That of the arguments that were shown.")],
+) -> CallResult:
+    """Safe to repeat: the call runs once."""
+    with suppress(RunNotFound):
+        await orchestrator.get_run(run_id, caller=user)  # Finds only the user's own runs.
+        raise HTTPException(403, "Another supervisor must decide on your own refund.")
+    try:
+        run = await orchestrator.get_run(run_id)
+        if approve:
+            return await run.approve(call_id, by=user.id, revision=revision)
+        return await run.reject(call_id, by=user.id)
+    except (RunNotFound, CallNotFound):
+        raise HTTPException(404, "There is no such call.") from None
