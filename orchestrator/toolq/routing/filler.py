@@ -11,13 +11,23 @@ def _phrases(listed: str) -> Phrases:
     return Phrases(listed.replace("\n", "|").split("|"))
 
 
+CLAUSE_ENDS = _phrases(", | . | ! | ; | ~ | 。 | … | 🙏 | 😊 | 🙂")
+
 ANYWHERE = _phrases("""
-    , | . | ! | ; | : | ' | " | # | ~ | 。 | 、 | 「 | 」 | 《 | 》
-    please | pls | kindly | thanks | thank you | hi | hello | hey | ok | okay | just
-    the | a | an | my | 's | to | for | of | in | on | at
-    i want | i need | i would like | i'd like | help me | for me | go ahead and
-    请 | 请你 | 请您 | 麻烦 | 麻烦你 | 麻烦您 | 谢谢 | 你好 | 您好 | 好的 | 帮我 | 帮忙 | 替我
-    我要 | 我想 | 我想要 | 我需要 | 我的 | 的 | 把 | 在 | 一下 | 吧 | 啊 | 呀
+    , | . | ! | ; | : | ' | " | # | ~ | ( | ) | 。 | 、 | … | 「 | 」 | 《 | 》 | 🙏 | 😊 | 🙂
+    hi | hello | hey | hi there | hello there | hey there | ok | okay | yes | sorry | excuse me
+    good morning | good afternoon | good evening
+    just | now | right now | right away | asap | immediately | for me
+    the | a | an | my | this | 's | to | for | of | in | on | at
+    你好 | 您好 | 嗨 | 哈喽 | 早上好 | 好的 | 不好意思 | 现在 | 马上 | 立即 | 尽快
+    我的 | 的 | 这个 | 把 | 申请 | 一下 | 掉 | 吧 | 啊 | 呀 | 哦
+""")
+
+REQUESTS = _phrases("""
+    please | pls | plz | kindly | help me | go ahead and
+    i want | i wanna | i need | i would like | i'd like | id like
+    i want to get | i need to get | i would like to get | i'd like to get
+    请 | 请你 | 请您 | 麻烦 | 麻烦你 | 麻烦您 | 帮我 | 帮忙 | 替我 | 我要 | 我想 | 我想要 | 我需要
 """)
 
 # A request may be put as a question, but only after one of these.
@@ -27,18 +37,33 @@ POLITE_REQUESTS = _phrases("""
 """)
 QUESTION_MARKS = _phrases("? | 吗 | 好吗")
 
+# Only where a clause ends: "thanks for the refund" asks for nothing.
+THANKS = _phrases("""
+    thanks | thx | cheers | many thanks | thanks a lot | thanks so much | thanks in advance
+    thank you | thank you very much | thank you so much
+    谢谢 | 谢谢你 | 谢谢您 | 谢谢啦 | 谢了 | 多谢 | 感谢 | 非常感谢 | 麻烦了
+""")
+# Only before a value: "在退款" says that it is under way.
+BEFORE_VALUES = _phrases("在")
+# Only after a word of the rule: "订单号" is a label, but "5号" is a date.
+AFTER_OWN_WORDS = _phrases("number | id | 号 | 号码 | 编号")
+# After one of these a keyword names something that exists: "my refund".
+DETERMINERS = _phrases("the | my | this | 's | 的 | 这个")
+
 # These ask about a thing without asking for it, which comes to the same only for a read.
 ENQUIRIES = _phrases("""
-    what | whats | how | where | when | is | are | will | be | going to be | it | like | about
+    what | whats | how | hows | where | wheres | when | is | are | will | be | going to be | it
+    like | about | does | look like | looking | can i | could i | may i | do you have
     check | show | show me | tell me | give me | get | get me | find | find out | look up | see
-    know | do you know | let me know | i wonder | current | currently | now | right now
-    查 | 查下 | 查询 | 查看 | 查一查 | 看 | 看下 | 看一看 | 问 | 问下 | 知道 | 你知道 | 告诉我
-    给我 | 是 | 什么 | 什么样 | 怎么样 | 怎样 | 咋样 | 如何 | 多少 | 好不好 | 情况 | 会 | 现在 | 呢
+    know | do you know | let me know | i wonder | i was wondering | current | currently
+    查 | 查下 | 查询 | 查看 | 查一查 | 看 | 看下 | 看一看 | 搜 | 搜下 | 搜索 | 问 | 问下
+    知道 | 你知道 | 了解 | 告诉我 | 给我 | 能 | 可以 | 能不能 | 是 | 会 | 在 | 目前 | 当前 | 那边
+    什么 | 啥 | 什么样 | 怎么样 | 怎样 | 咋样 | 如何 | 多少 | 好不好 | 情况 | 状况 | 呢 | 啦 | 嘛
 """)
 
 IN_ANSWERS = _phrases("""
-    it is | it's | its | that is | that's | make it | yes | oh | um
-    是 | 就 | 嗯 | 哦
+    is | it is | it's | its | that is | that's | make it | i'm in | i am in | yeah | sure | oh | um
+    是 | 就 | 那就 | 我在 | 对 | 嗯
 """)
 
 NEGATIONS = _phrases("""

@@ -45,7 +45,7 @@ class Rule:
                 raise UsageError(f"{name!r} of {tool!r} must be an Argument, not {argument!r}.")
         self._keywords = Phrases(keywords)
         self._filler = Phrases(word_list(filler, "filler"))
-        self._is_read = effect == "read"
+        self.is_read = effect == "read"
         signatures = {name: argument.signature for name, argument in self._arguments.items()}
         definition = json.dumps([tool, sorted(keywords), signatures])
         self.id = hashlib.sha256(definition.encode()).hexdigest()[:16]
@@ -58,7 +58,8 @@ class Rule:
         keywords = self._keywords_beside(claims, text)
         if not keywords:
             return None
-        return self._doubt(text, claims, keywords) or self._complete(_values(claims))
+        doubt = self._doubt(text, claims, keywords) or self._mere_mention(text, keywords)
+        return doubt or self._complete(_values(claims))
 
     def read_answer(self, text: Text, asked: str, earlier: Mapping[str, Any]) -> Outcome | None:
         """None when the message has no value for the argument that was asked for."""
@@ -113,7 +114,8 @@ class Rule:
         also_known: Iterable[Span] = (),
     ) -> NoMatch | None:
         known = [*keywords, *also_known, *(claim.found.extent for claim in claims)]
-        known += self._filler_in(text, enquiring=self._is_read and bool(keywords))
+        known += self._filler_in(text, enquiring=self.is_read and bool(keywords))
+        known += self._placed_filler_in(text, claims, keywords)
         unknown = _gaps(known, len(text.tokens))
         for negation in builtin.NEGATIONS.spans(text):
             if any(negation.overlaps(span) for span in unknown):
@@ -127,14 +129,38 @@ class Rule:
                 return NoMatch("ambiguous", f"{self.tool} could take {readings}.")
         return None
 
+    def _mere_mention(self, text: Text, keywords: list[Span]) -> NoMatch | None:
+        """A bare "my refund" asks for no write, as it does after "I want" or "book"."""
+        named = {determiner.end for determiner in builtin.DETERMINERS.spans(text)}
+        if self.is_read or any(keyword.start not in named for keyword in keywords):
+            return None
+        for asking in (builtin.REQUESTS, builtin.POLITE_REQUESTS, self._filler):
+            if any(span.end < keywords[0].start for span in asking.spans(text)):
+                return None
+        return NoMatch("ambiguous", f"The message mentions {self.tool}, and may not ask for it.")
+
     def _filler_in(self, text: Text, *, enquiring: bool) -> list[Span]:
         polite = builtin.POLITE_REQUESTS.spans(text)
-        spans = polite + builtin.ANYWHERE.spans(text) + self._filler.spans(text)
+        spans = polite + builtin.REQUESTS.spans(text) + builtin.ANYWHERE.spans(text)
+        spans += self._filler.spans(text)
         if enquiring:
             spans += builtin.ENQUIRIES.spans(text)
         if enquiring or polite:
             spans += builtin.QUESTION_MARKS.spans(text)
         return spans
+
+    def _placed_filler_in(
+        self, text: Text, claims: list[_Claim], keywords: list[Span]
+    ) -> list[Span]:
+        """The words that change nothing only where they stand."""
+        clause_ends = {len(text.tokens), *(mark.start for mark in builtin.CLAUSE_ENDS.spans(text))}
+        value_starts = {claim.found.extent.start for claim in claims}
+        own_ends = {word.end for word in keywords + self._filler.spans(text)}
+        return [
+            *(span for span in builtin.THANKS.spans(text) if span.end in clause_ends),
+            *(span for span in builtin.BEFORE_VALUES.spans(text) if span.end in value_starts),
+            *(span for span in builtin.AFTER_OWN_WORDS.spans(text) if span.start in own_ends),
+        ]
 
     def _complete(self, values: dict[str, Any]) -> Outcome:
         args = {name: values[name] for name in self._arguments if name in values}

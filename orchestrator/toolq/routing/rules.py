@@ -33,8 +33,12 @@ class Rules:
         readings = {rule.id: rule.read_request(message) for rule in self._rules.values()}
         if pending is not None:
             rule_id, asked, earlier = _unpack(pending)
-            if rule := self._rules.get(rule_id):
-                readings[rule_id] = rule.read_answer(message, asked, earlier) or readings[rule_id]
+            rule = self._rules.get(rule_id)
+            if answer := rule and rule.read_answer(message, asked, earlier):
+                if not isinstance(answer, NoMatch):
+                    # After "Which order?", "order A1234" is the answer and not a look-up.
+                    readings = {id: r for id, r in readings.items() if not self._rules[id].is_read}
+                readings[rule_id] = answer
         return _decide([reading for reading in readings.values() if reading is not None])
 
 
@@ -48,10 +52,18 @@ def _unpack(pending: object) -> tuple[str, str, Mapping[str, Any]]:
 def _decide(readings: list[Outcome]) -> Outcome:
     fits = [reading for reading in readings if not isinstance(reading, NoMatch)]
     if not fits:
-        return readings[0] if readings else NoMatch("no_keyword", "No rule's keyword is there.")
+        return _refusal([reading for reading in readings if isinstance(reading, NoMatch)])
     if any(_call(other) != _call(fits[0]) for other in fits):
         return NoMatch("ambiguous", f"The rules for {' and '.join(f.tool for f in fits)} all fit.")
     return fits[0]
+
+
+def _refusal(misses: list[NoMatch]) -> NoMatch:
+    """A rule that knew every word came closest. Among the others, any may be the one meant."""
+    if not misses:
+        return NoMatch("no_keyword", "No rule's keyword is there.")
+    closest = [miss for miss in misses if miss.reason != "unknown_words"] or misses
+    return NoMatch(closest[0].reason, " ".join(dict.fromkeys(miss.detail for miss in closest)))
 
 
 def _call(fit: Ready | Question) -> object:

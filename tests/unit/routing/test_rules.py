@@ -78,6 +78,12 @@ def one(argument):
         ("给小李转账0元", "transfer", {"payee": 7, "amount": 0}),
         ("备忘：买牛奶，查北京天气", "note", {"text": "买牛奶，查北京天气"}),
         ("Note: refund A1234", "note", {"text": "refund A1234"}),
+        ("Good morning, may I know the weather (Paris) 🙏", "weather", {"city": "Paris"}),
+        ("能查一下北京那边天气怎么样吗", "weather", {"city": "北京"}),
+        ("Sorry, refund order number A1234 now. Thanks a lot!", "refund", {"order_id": "A1234"}),
+        ("I'd like to get a refund for A1234", "refund", {"order_id": "A1234"}),
+        ("I want my refund for A1234", "refund", {"order_id": "A1234"}),
+        ("我要申请退款，订单号A1234，谢谢你", "refund", {"order_id": "A1234"}),
         ("light off", "light", {"on": False}),
         ("do not disturb", "mute", {}),
     ],
@@ -112,6 +118,11 @@ REFUSED = {
         "refund XA1234",
         "查A1234退款",
         "A1234退款了",
+        "A1234退款啦",
+        "订单A1234在退款",
+        "thanks for the refund for A1234",
+        "Thank you for A1234 refund",
+        "谢谢帮我退款A1234",
         "A1234退款吗",
         "小李给我转账500元",
         "transfer 500元 from Bob",
@@ -128,7 +139,15 @@ REFUSED = {
         "weather in Yorkshire",
         "weather in Paris and refund A1234",
     ],
-    "ambiguous": ["refund A1234, B5678", "北京上海天气", "上海口天气", "给小李转账5元5元"],
+    "ambiguous": [
+        "refund A1234, B5678",
+        "北京上海天气",
+        "上海口天气",
+        "给小李转账5元5元",
+        "refund order A1234, B5678",
+        "my refund for order A1234",
+        "我的A1234的退款",
+    ],
     "incomplete": ["note"],
     "too_long": ["refund A1234" + "." * 500],
 }
@@ -151,6 +170,7 @@ def test_a_users_text_is_never_a_reference(text):
 
 def test_no_match_names_the_words_that_a_rule_lacks():
     assert "'next week'" in talk("weather in Paris next week").detail
+    assert "refund does not know 'later'" in talk("refund order A1234 later").detail
 
 
 def test_a_missing_argument_is_asked_for():
@@ -166,6 +186,10 @@ def test_a_missing_argument_is_asked_for():
         (["明天天气", "上海天气怎么样"], {"city": "上海", "date": "明天"}),
         (["退款50元", "It's A1234, thanks"], {"order_id": "A1234", "amount": 50}),
         (["退款50元", "退款A1234"], {"order_id": "A1234", "amount": 50}),
+        (["退款50元", "订单号是A1234"], {"order_id": "A1234", "amount": 50}),
+        (["refund", "order A1234"], {"order_id": "A1234"}),
+        (["refund", "the order is A1234"], {"order_id": "A1234"}),
+        (["查天气", "我在上海"], {"city": "上海"}),
         (["book a train", "York", "Paris"], {"origin": "York", "destination": "Paris"}),
         (["train", "from York to Paris"], {"origin": "York", "destination": "Paris"}),
         (["转账", "小李", "５０"], {"payee": 7, "amount": 50}),
@@ -187,7 +211,6 @@ def test_answers_complete_the_call(messages, args):
         ["查天气", "算了", "北京"],
         ["refund", "A1234?"],
         ["refund", "cancel A1234"],
-        ["refund", "order A1234"],
         ["给小李转账", "我3点再来"],
         ["train from York", "from Paris"],
     ],
@@ -200,6 +223,13 @@ def test_a_new_request_replaces_the_pending_one():
     assert talk("退款50元", "where is order A1234?") == Ready("order", {"id": "A1234"})
     assert talk("train from York", "Paris weather") == Ready("weather", {"city": "Paris"})
     assert talk("退款50元", "退款", "A1234") == Ready("refund", {"order_id": "A1234"})
+
+
+def test_an_answer_that_also_asks_for_another_write_is_ambiguous():
+    item = {"item": Argument(pattern=r"[A-Z]\d{4}", ask="Which?")}
+    refund = Rule("refund", keywords=["refund"], arguments=item, filler=["order"])
+    rules = Rules([refund, Rule("buy", keywords=["order"], arguments=item)])
+    assert rules.match("order A1234", pending=rules.match("refund").pending).reason == "ambiguous"
 
 
 def test_a_question_is_forgotten_when_its_rule_has_changed():
