@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from toolq.contract.calls import CallResult, Status
+from toolq.contract.catalog import ToolSpec
 from toolq.contract.encoding import digest
 from toolq.contract.replies import ParsedCall
 from toolq.planning.references import referenced_steps
@@ -19,8 +20,22 @@ _REJECTED = "Not run: the same call was just refused approval. Tell the user."
 _IN_DOUBT = "Not run: the same call may already have taken effect. Check, or ask the user."
 
 
-def fingerprint(call: ParsedCall | CallResult) -> str:
-    return digest(call.name, call.arguments)
+class Hold(NamedTuple):
+    """A call that must not be made again as a write."""
+
+    call: ParsedCall | CallResult
+    why: str
+
+    def covers(self, call: ParsedCall, spec: ToolSpec) -> bool:
+        """However it is spelled: 25 is 25.0, and a default is the same stated or left out."""
+        # An omitted sticky argument may be filled with something other than its default.
+        defaults = {
+            name: schema["default"]
+            for name, schema in spec.parameters.get("properties", {}).items()
+            if isinstance(schema, dict) and "default" in schema and name not in spec.sticky
+        }
+        same_arguments = defaults | call.arguments == defaults | self.call.arguments
+        return call.name == self.call.name and same_arguments
 
 
 class Repeats:
@@ -28,7 +43,7 @@ class Repeats:
 
     def __init__(self) -> None:
         self._failures: Counter[str] = Counter()
-        self._held: dict[str, str] = {}
+        self._held: list[Hold] = []
 
     @property
     def is_stuck(self) -> bool:
@@ -36,21 +51,24 @@ class Repeats:
 
     def note(self, made: list[Made]) -> None:
         """Takes one round's calls."""
-        self._held |= _holds((m for m in made if m[1].status is Status.REJECTED), _REJECTED)
-        self._held |= _holds((m for m in made if m[1].outcome_unknown), _IN_DOUBT)
-        self._failures.update({fingerprint(call) for _, call in made if _failed_by_itself(call)})
+        self._held += _holds((m for m in made if m[1].status is Status.REJECTED), _REJECTED)
+        self._held += _holds((m for m in made if m[1].outcome_unknown), _IN_DOUBT)
+        self._failures.update({_fingerprint(call) for _, call in made if _failed_by_itself(call)})
         for _, call in made:
             if call.status.has_value:
-                del self._failures[fingerprint(call)]
+                del self._failures[_fingerprint(call)]
 
     def with_warning(self, call: CallResult) -> CallResult:
-        if _failed_by_itself(call) and self._failures[fingerprint(call)] > 1:
+        if _failed_by_itself(call) and self._failures[_fingerprint(call)] > 1:
             return call.model_copy(update={"error": f"{call.error} {_WARNING}"})
         return call
 
-    def held(self, still_open: Iterable[Made]) -> dict[str, str]:
-        """Why each of these calls, by its fingerprint, must not be made again as a write."""
-        return self._held | _holds(still_open, _STILL_OPEN)
+    def held(self, still_open: Iterable[Made]) -> list[Hold]:
+        return _holds(still_open, _STILL_OPEN) + self._held
+
+
+def _fingerprint(call: CallResult) -> str:
+    return digest(call.name, call.arguments)
 
 
 def _failed_by_itself(call: CallResult) -> bool:
@@ -58,11 +76,8 @@ def _failed_by_itself(call: CallResult) -> bool:
     return call.status.settled and not call.status.has_value and not for_want_of_input
 
 
-def _holds(made: Iterable[Made], why: str) -> dict[str, str]:
+def _holds(made: Iterable[Made], why: str) -> list[Hold]:
     # A reference means something else in each reply, so it makes no two calls the same.
-    return {
-        fingerprint(form): why
-        for forms in made
-        for form in forms
-        if not referenced_steps(form.arguments)
-    }
+    return [
+        Hold(form, why) for forms in made for form in forms if not referenced_steps(form.arguments)
+    ]

@@ -1,11 +1,11 @@
 """One reply of a turn on its way to Redis."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from toolq import providers
-from toolq.agent.repeats import fingerprint
+from toolq.agent.repeats import Hold
 from toolq.client.submitting import StreamedSubmission
 from toolq.contract.calls import Status
 from toolq.contract.catalog import Catalog
@@ -18,7 +18,7 @@ from toolq.store.runs import RunRef
 class RoundSubmission(StreamedSubmission):
     """Lets the loop see the reply first: a plain answer makes no run, a dropped one is retried."""
 
-    _held: Mapping[str, str] = {}
+    _held: Sequence[Hold] = ()
 
     @property
     def run_id(self) -> str:
@@ -39,8 +39,7 @@ class RoundSubmission(StreamedSubmission):
         self._stream.complete = True
         return self._read(response)
 
-    def submit(self, reply: Reply, held: Mapping[str, str]) -> Flow[RunRef]:
-        """`held` says, by fingerprint, why a write must not run again."""
+    def submit(self, reply: Reply, held: Sequence[Hold]) -> Flow[RunRef]:
         self._held = held
         return self._complete(lambda _: reply, is_whole=self.is_whole)
 
@@ -62,7 +61,8 @@ class RoundSubmission(StreamedSubmission):
 
     def _send(self, asked: dict[str, Any], catalog: Catalog, steps: list[Step]) -> Flow[Answer]:
         for step in steps if self._held else ():
-            is_write = step.spec and step.spec.effect == "write" and not step.refusal
-            if is_write and (why := self._held.get(fingerprint(step.call))):
-                step.refusal = Status.SKIPPED, why
+            if (spec := step.spec) and spec.effect == "write" and not step.refusal:
+                holds = (hold for hold in self._held if hold.covers(step.call, spec))
+                if hold := next(holds, None):
+                    step.refusal = Status.SKIPPED, hold.why
         return super()._send(asked, catalog, steps)

@@ -46,7 +46,7 @@ async def void(order_id: str) -> str:
 
 
 @tools.tool(timeout_ms=300, breaker=None)
-async def charge_and_hang(order_id: str) -> None:
+async def charge_and_hang(order_id: str, amount: float = 1, memo: str = "") -> None:
     """Never answers."""
     record(order_id, "charged")
     await asyncio.Event().wait()

@@ -112,6 +112,23 @@ def test_a_write_that_awaits_approval_is_not_asked_for_twice(chat, server, refun
     assert (second.calls[0].status, second.approvals) == ("skipped", first.approvals)
 
 
+@pytest.mark.parametrize(
+    ("first", "again", "charges"),
+    [
+        ({"amount": 25.0}, {"amount": 25}, 1),
+        ({}, {"memo": ""}, 1),
+        ({"amount": 1}, {}, 1),
+        ({}, {"amount": 2}, 2),
+    ],
+)
+def test_a_write_in_doubt_is_held_however_it_is_spelled(chat, server, order, first, again, charges):
+    tries = [calling("charge_and_hang", order_id=order.id, **more) for more in (first, again)]
+    server.script(*tries, Turn("I cannot tell."))
+    turn = chat.say("Charge it")
+    assert sum(call.status != "skipped" for call in turn.calls) == charges
+    assert turn.calls[0].outcome_unknown
+
+
 def test_a_rejection_is_told_and_is_not_asked_for_again(chat, server, shop, order, refunding):
     server.script(refunding, refunding, Turn("It was refused."))
     [call] = chat.say("Refund it").approvals
