@@ -1,0 +1,142 @@
+"""Tools that write down when they start and when they end, and can be held in between."""
+
+import asyncio
+import ctypes
+import os
+import secrets
+import signal
+import subprocess
+import time
+from typing import Any
+
+from tests.chaos.ledger import Entry, Ledger
+from toolq import Toolbox, ToolError
+
+IS_NEWER = os.environ.get("CHAOS_RELEASE") == "2"
+WORKER, WORKER_PID = os.environ["CHAOS_WORKER"], os.getpid()
+
+ledger = Ledger(os.environ["CHAOS_FOLDER"])
+tools = Toolbox("chaos")
+
+
+class Execution:
+    def __init__(self, tag, given=None):
+        self.tag, self.given, self.nonce = tag, given, secrets.token_hex(6)
+        self.note("start")
+
+    def note(self, what, pid=None):
+        ledger.add(Entry(self.tag, what, WORKER, pid or os.getpid(), self.nonce, self.given))
+
+    def end(self, refuse=False):
+        self.note("end")
+        if refuse:
+            raise ToolError("Refused.")
+        return self.nonce
+
+
+async def on_loop(
+    tag: str, gate: str | None = None, takes_s: float = 0, refuse: bool = False, given: Any = None
+):
+    execution = Execution(tag, given)
+    try:
+        await asyncio.sleep(takes_s)
+        while not ledger.is_open(gate):
+            await asyncio.sleep(0.02)
+    except asyncio.CancelledError:
+        execution.note("stopped")
+        raise
+    return execution.end(refuse)
+
+
+def in_process(
+    tag: str, gate: str | None = None, takes_s: float = 0, refuse: bool = False, given: Any = None
+):
+    execution = Execution(tag, given)
+    time.sleep(takes_s)
+    while not ledger.is_open(gate):
+        time.sleep(0.02)
+    return execution.end(refuse)
+
+
+def register(function, name=None, **options):
+    """No breaker: one that a fault opened would spare the calls after it their test."""
+    name = name or function.__name__
+    options = {"description": f"Does a {name}.", "breaker": None, "timeout_ms": 60_000} | options
+    tools.register(function, name=name, **options)
+
+
+def tool(**options):
+    return lambda function: register(function, **options)
+
+
+for name, options in {
+    "read": {"effect": "read"},
+    "write": {},
+    "upsert": {"effect": "idempotent"},
+    "refund": {"needs_confirm": True},
+    "charge": {"dedupe_on": ["tag"]},
+    "hasty": {"timeout_ms": 1500},
+    "impatient": {"needs_confirm": True, "confirm_within_s": 0.5},
+}.items():
+    register(on_loop, name, **options)
+    register(in_process, f"{name}_sync", **options)
+
+
+@tool()
+def spawn_sync(tag: str):
+    execution = Execution(tag)
+    for detached in (False, True):
+        execution.note("child", subprocess.Popen(["sleep", "60"], start_new_session=detached).pid)
+    execution.note("spawned")
+    time.sleep(60)
+
+
+@tool()
+async def spawn(tag: str):
+    execution = Execution(tag)
+    execution.note("child", (await asyncio.create_subprocess_exec("sleep", "60")).pid)
+    execution.note("spawned")
+    await asyncio.sleep(60)
+
+
+@tool(effect="read")
+async def poison(tag: str, company: int = 0, from_anywhere: bool = False):
+    """Waits until `company` other calls have started on this worker."""
+    Execution(tag)
+    while sum(entry.worker == WORKER for entry in ledger.entries("start")) <= company:
+        await asyncio.sleep(0.02)
+    os.kill(WORKER_PID if from_anywhere else os.getpid(), signal.SIGKILL)
+    await asyncio.sleep(60)
+
+
+@tool(effect="read", timeout_ms=1000)
+async def block(tag: str, gate: str, holding_the_lock: bool = False):
+    Execution(tag)
+    if holding_the_lock:
+        ctypes.PyDLL(None).sleep(60)
+    while not ledger.is_open(gate):
+        time.sleep(0.02)
+
+
+@tool(effect="read")
+async def pad(size: int, gate: str | None = None):
+    while not ledger.is_open(gate):
+        await asyncio.sleep(0.02)
+    return secrets.token_hex(size // 2)
+
+
+if IS_NEWER:
+
+    @tool(effect="read")
+    async def greet(name: str, loudly: bool = False):
+        return name.upper() if loudly else name
+
+    @tool(effect="read")
+    async def novelty():
+        return "new"
+
+else:
+
+    @tool(effect="read")
+    async def greet(name: str):
+        return name

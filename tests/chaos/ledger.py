@@ -1,0 +1,48 @@
+"""What the tools really did, kept in a file that neither Redis nor toolq has a hand in."""
+
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.harness import eventually
+
+
+class Entry(NamedTuple):
+    tag: str
+    """Names the call. Whoever submits it chooses it."""
+    what: str
+    worker: str
+    pid: int
+    nonce: str
+    """Names one execution, and is what the tool returns."""
+    given: object
+
+
+class Ledger:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self._path = self.folder / "ledger.jsonl"
+
+    def add(self, entry):
+        # One appending write, so that lines from many processes neither mix nor wait in a buffer.
+        file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        os.write(file, json.dumps(entry).encode() + b"\n")
+        os.close(file)
+
+    def entries(self, what=None, tag=None):
+        lines = self._path.read_text().split("\n")[:-1] if self._path.exists() else []
+        entries = (Entry(*json.loads(line)) for line in lines)
+        return [e for e in entries if what in (None, e.what) and tag in (None, e.tag)]
+
+    def tags(self, what):
+        return sorted(entry.tag for entry in self.entries(what))
+
+    def wait_for(self, what, *tags):
+        eventually(lambda: set(tags) <= set(self.tags(what)))
+
+    def open(self, gate):
+        (self.folder / f"gate-{gate}").touch()
+
+    def is_open(self, gate):
+        return gate is None or (self.folder / f"gate-{gate}").exists()

@@ -1,0 +1,188 @@
+"""Random traffic on three workers, while faults strike the workers and Redis at once."""
+
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, suppress
+
+import psutil
+import redis
+
+from tests.chaos.checker import check
+from tests.chaos.rig import LEASE_S, Rig
+from tests.chaos.servers import Replicated
+from tests.chaos.traffic import Traffic
+from tests.harness import eventually
+
+# Sentinel fails over when it is told to, so that the seed decides which faults there are.
+_NEVER_MS = 600_000
+
+
+class WorkerFaults:
+    """The first worker is frozen but never ended, so that its memory can be watched."""
+
+    def __init__(self, rig, chance):
+        self._rig, self._chance = rig, chance
+        self.workers = rig.start(3)
+        self.all = (
+            self.kill_worker,
+            self.freeze_worker,
+            self.redeploy_worker,
+            self.kill_tool_processes,
+            self.delete_doorbells,
+            self.duplicate_doorbells,
+        )
+
+    def kill_worker(self):
+        worker = self._chance.choice(self.workers[1:])
+        worker.kill()
+        self._replace(worker)
+
+    def freeze_worker(self):
+        worker = self._chance.choice(self.workers)
+        worker.freeze()
+        time.sleep(LEASE_S * self._chance.uniform(1, 1.5))
+        worker.thaw()
+
+    def redeploy_worker(self):
+        worker = self._chance.choice(self.workers[1:])
+        assert worker.terminate() == 0, worker.log[-3000:]
+        self._replace(worker)
+
+    def kill_tool_processes(self):
+        (fork_server,) = psutil.Process(self._chance.choice(self.workers).pid).children()
+        for process in fork_server.children():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+    def delete_doorbells(self):
+        self._tamper("return redis.call('DEL', KEYS[1])")
+
+    def duplicate_doorbells(self):
+        self._tamper(
+            "local all = redis.call('LRANGE', KEYS[1], 0, 500)"
+            "return #all > 0 and redis.call('LPUSH', KEYS[1], unpack(all))"
+        )
+
+    def _tamper(self, script):
+        """Tries until it has caught a queue with something in it."""
+
+        def struck():
+            with suppress(redis.RedisError):
+                lanes = ("loop", "process")
+                return any(self._rig.redis.eval(script, 1, self._rig.queue(n)) for n in lanes)
+
+        eventually(struck, 60)
+
+    def _replace(self, worker):
+        """As a supervisor does, it tries again when one could not reach Redis to start."""
+        release = self._chance.choice((1, 2))
+        while True:
+            (new,) = self._rig.start(release=release, wait=False)
+            eventually(lambda new=new: new.entries("ready") or new.popen.poll() is not None, 90)
+            if new.popen.poll() is None:
+                self.workers[self.workers.index(worker)] = new
+                return
+            assert "did not answer in time" in new.log, new.log
+
+
+class RedisFaults:
+    def __init__(self, servers, chance):
+        self._servers, self._chance = servers, chance
+        self.all = (
+            self.restart_redis,
+            self.freeze_redis,
+            self.disconnect_clients,
+            self.fail_over_dead_primary,
+            self.fail_over_live_primary,
+        )
+
+    def restart_redis(self):
+        self._servers.primary.kill()
+        time.sleep(self._chance.uniform(0, LEASE_S))
+        self._servers.primary.start()
+        self._servers.wait_for_replica()
+
+    def freeze_redis(self):
+        self._servers.primary.freeze()
+        time.sleep(LEASE_S * self._chance.uniform(1, 1.5))
+        self._servers.primary.thaw()
+
+    def disconnect_clients(self):
+        for kind in ("normal", "pubsub"):
+            self._servers.primary.client.client_kill_filter(_type=kind)
+
+    def fail_over_dead_primary(self):
+        self._servers.primary.kill()
+        self._servers.order_failover()
+        self._servers.wait_for_failover()
+        self._servers.replica.start()
+        self._servers.rejoin()
+
+    def fail_over_live_primary(self):
+        self._servers.order_failover()
+        self._servers.wait_for_failover()
+        self._servers.rejoin()
+
+
+class Storm:
+    """The seed fixes the runs and each line of faults. How they interleave is up to the machine."""
+
+    def __init__(self, folder, seed, **settings):
+        self._seed = seed
+        with ExitStack() as stack:
+            # A process dies with the thread that started it, so these last until the end.
+            self._threads = stack.enter_context(ThreadPoolExecutor(2))
+            servers = stack.enter_context(closing(Replicated(folder / "redis", _NEVER_MS)))
+            rig = Rig(servers, folder / "rig", lease_s=LEASE_S, processes=8, **settings)
+            self.rig = stack.enter_context(closing(rig))
+            self._worker_faults = WorkerFaults(rig, random.Random(f"{seed} workers"))
+            self._redis_faults = RedisFaults(servers, random.Random(f"{seed} redis"))
+            self.close = stack.pop_all().close
+        self.workers = self._worker_faults.workers
+        self.struck = Counter()
+        self.records = []
+
+    def blow(self, *, players, calls, faults, calm_calls, watch=lambda answered: None):
+        """Goes on until `calls` are answered, `faults` have struck, and every kind has.
+
+        Between two of its faults, each line lets `calm_calls` be answered: the workers' a third.
+        """
+        over = threading.Event()
+
+        def strike(line, calm):
+            chance = random.Random(f"{self._seed} {type(line).__name__}")
+            deck = []
+            while not over.is_set() and (
+                traffic.answered() < calls
+                or self.struck.total() < faults
+                or not all(self.struck[fault.__name__] for fault in line.all)
+            ):
+                deck = deck or chance.sample(line.all, len(line.all))
+                wanted = traffic.answered() + calm * chance.uniform(0.5, 1.5)
+                eventually(lambda wanted=wanted: over.is_set() or traffic.answered() >= wanted, 120)
+                fault = deck.pop()
+                fault()
+                self.struck[fault.__name__] += 1
+
+        with Traffic(self.rig, self._seed, players) as traffic:
+            lines = [
+                self._threads.submit(strike, self._worker_faults, calm_calls / 3),
+                self._threads.submit(strike, self._redis_faults, calm_calls),
+            ]
+            try:
+                while lines:
+                    watch(traffic.answered())
+                    ended, lines = wait(lines, timeout=0.5)
+                    for line in ended:
+                        line.result()
+            finally:
+                over.set()
+        self.records = traffic.records
+        for worker in self.workers:
+            assert worker.popen.poll() is None, worker.log[-3000:]
+
+    def verdict(self):
+        return check(self.records, self.rig.ledger.entries())

@@ -1,0 +1,58 @@
+"""Celery messages that vanish, come twice, or wait a long time."""
+
+from tests.chaos.rig import outcomes
+from tests.harness import eventually, step
+
+
+def backlog(rig, size):
+    """Fills the worker's one slot, and queues writes behind it."""
+    rig.start(concurrency=1)
+    rig.submit(step("read", tag="plug", gate="go"))
+    rig.ledger.wait_for("start", "plug")
+    tags = [f"write {n:03}" for n in range(size)]
+    return rig.submit(*(step("write", tag=tag) for tag in tags)), ["plug", *tags]
+
+
+def test_deleted_messages_are_rung_again(new_rig):
+    rig = new_rig()
+    run, tags = backlog(rig, 20)
+    messages = rig.redis.lrange(rig.queue(), 0, -1)
+    assert sum(rig.redis.lrem(rig.queue(), 1, messages[n]) for n in (0, 7, 19)) == 3
+    rig.ledger.open("go")
+    assert outcomes(run) == [("success", False)] * 20
+    assert rig.ledger.tags("start") == tags
+    assert {e.step for e in rig.events(run, "queued") if e.reason} >= {19, 12, 0}
+
+
+def test_a_deleted_queue_is_filled_again(new_rig):
+    rig = new_rig()
+    run, tags = backlog(rig, 250)
+    assert rig.redis.delete(rig.queue())
+    eventually(lambda: rig.redis.llen(rig.queue()) == 250)
+    rig.ledger.open("go")
+    assert outcomes(run) == [("success", False)] * 250
+    assert rig.ledger.tags("start") == tags
+
+
+def test_duplicated_and_unreadable_messages_change_nothing(new_rig):
+    rig = new_rig()
+    run, tags = backlog(rig, 20)
+    messages = rig.redis.lrange(rig.queue(), 0, -1)
+    rig.redis.lpush(rig.queue(), *messages, "not a message", "{}", *messages)
+    rig.start()
+    rig.ledger.open("go")
+    assert outcomes(run) == [("success", False)] * 20
+    rig.redis.lpush(rig.queue(), *messages)
+    assert rig.call("write", tag="zzz").status == "success"
+    assert rig.ledger.tags("start") == [*tags, "zzz"]
+    assert [worker.popen.poll() for worker in rig.workers] == [None, None]
+
+
+def test_a_long_backlog_causes_no_extra_messages(new_rig):
+    rig = new_rig(lease_s=2)
+    run, _ = backlog(rig, 250)
+    messages = rig.redis.lrange(rig.queue(), 0, -1)
+    assert not run.wait(4).done
+    assert len(messages) == 250
+    assert rig.redis.lrange(rig.queue(), 0, -1) == messages
+    assert len(rig.events(run, "queued")) == 250

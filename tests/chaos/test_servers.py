@@ -1,0 +1,119 @@
+"""TLS, ACL users and Valkey. Sentinel is in test_redis_outages.py."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.chaos.checker import check
+from tests.chaos.rig import LEASE_S, outcomes
+from tests.chaos.servers import Single
+from tests.chaos.traffic import Traffic
+from tests.harness import ROOT, eventually, free_port, step
+from toolq import Orchestrator, RedisUnavailable
+from toolq.embedded.redis_server import fetch_server
+
+
+def exercise(rig):
+    """Sync and async clients, both lanes, a cancel, a broken connection and a stop."""
+    (worker,) = rig.start()
+    with Traffic(rig, "servers", 4) as traffic:
+        run = rig.submit(step("write", tag="held", gate="never"))
+        rig.ledger.wait_for("start", "held")
+        eventually(lambda: traffic.answered() > 50)
+        for kind in ("normal", "pubsub"):
+            rig.redis.client_kill_filter(_type=kind)
+        wanted = traffic.answered() + 50
+        eventually(lambda: traffic.answered() > wanted)
+        assert run.cancel().calls[0].status == "cancelled"
+        rig.ledger.wait_for("stopped", "held")
+    assert check(traffic.records, rig.ledger.entries()) == {}
+    assert rig.orchestrator.stats().tools["read"].calls > 0
+    assert worker.terminate() == 0
+    return worker
+
+
+def test_rediss_with_the_certificate_checked_both_ways(new_rig, keep, tmp_path):
+    cert, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", free_port()
+    subprocess.run(
+        [
+            *("openssl", "req", "-x509", "-nodes", "-days", "1", "-subj", "/CN=toolq tests"),
+            *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+            *("-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert),
+        ],
+        check=True,
+        capture_output=True,
+    )
+    files = ("--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert)
+    server = keep(Single(tmp_path, "--tls-port", str(port), *files))
+    untrusting = f"rediss://127.0.0.1:{port}/0?ssl_certfile={cert}&ssl_keyfile={key}"
+    rig = new_rig(server, url=f"{untrusting}&ssl_ca_certs={cert}")
+    exercise(rig)
+
+    settings = rig.settings.model_copy(update={"redis_timeout_s": 2})
+    with pytest.raises(RedisUnavailable, match="certificate verify failed"):
+        Orchestrator(untrusting, settings=settings).tools()
+
+
+def documented_rule(database=0):
+    page = (ROOT / "docs" / "guarantees.md").read_text()
+    (rule,) = re.findall(r"^ACL SETUSER toolq (.*?)```", page, re.DOTALL | re.MULTILINE)
+    return rule.replace(">PASSWORD", ">p@ss/word").replace(":/0.", f":/{database}.").split()
+
+
+@pytest.fixture
+def as_user(new_rig, keep, tmp_path):
+    def make(*changes, program=None):
+        server = keep(Single(tmp_path, program=program))
+        server.client.execute_command("ACL", "SETUSER", "toolq", *documented_rule(3), *changes)
+        url = f"redis://toolq:p%40ss%2Fword@127.0.0.1:{server.port}/3"
+        return new_rig(server, url=url, prefix="toolq")
+
+    return make
+
+
+@pytest.mark.parametrize("name", [None, "valkey-server"], ids=["redis", "valkey"])
+def test_the_documented_acl_rule_is_enough(as_user, name):
+    rig = as_user(program=name and fetch_server(name))
+    worker = exercise(rig)
+    assert [denial["object"] for denial in rig.redis.acl_log()] == []
+    assert list(rig.redis.info("keyspace")) == ["db3"]
+    assert "p%40ss" not in worker.log
+    assert "p@ss" not in worker.log
+
+    with pytest.raises(RedisUnavailable, match="refused the credentials") as failure:
+        Orchestrator(rig.settings.redis_url.replace("word", "wrong")).tools()
+    assert "wrong" not in str(failure.value)
+
+
+def test_the_acl_rule_and_the_workers_check_cover_every_command_of_the_scripts():
+    lua = ROOT / "orchestrator" / "toolq" / "store" / "lua"
+    used = {
+        command
+        for script in lua.rglob("*.lua")
+        for command in re.findall(r'call\(\s*"([A-Z]+)"', script.read_text())
+    }
+    checked = set(re.findall(r"(\w+) = \d", (lua / "denied.lua").read_text()))
+    assert "ZADD" in used
+    assert used - {"TIME", "INFO"} <= checked
+    assert {f"+{command.lower()}" for command in used | checked} <= set(documented_rule())
+
+
+def test_a_user_who_lacks_what_the_scripts_need_is_refused_at_worker_start(as_user):
+    (worker,) = as_user("resetchannels", "-xtrim").start(wait=False)
+    assert worker.popen.wait(25) == 1
+    assert "does not let this user run PUBLISH, XTRIM" in worker.log
+
+
+def test_valkey_restarts_and_outlives_a_worker(new_rig, keep, tmp_path):
+    server = keep(Single(tmp_path, program=fetch_server("valkey-server")))
+    rig = new_rig(server, lease_s=LEASE_S)
+    (doomed,) = rig.start()
+    run = rig.submit(*(step(tool, tag=tool, gate="go") for tool in ("read", "write")))
+    rig.ledger.wait_for("start", "read", "write")
+    doomed.kill()
+    server.kill()
+    server.start()
+    rig.ledger.open("go")
+    rig.start()
+    assert outcomes(run) == [("success", False), ("worker_lost", True)]

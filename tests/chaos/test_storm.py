@@ -1,0 +1,88 @@
+"""The chaos run, and proof that its checker can fail."""
+
+import asyncio
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from tests.chaos import checker
+from tests.chaos.checker import Answer, Logged, Record, Step, check
+from tests.chaos.ledger import Entry
+from tests.chaos.rig import LEASE_S, freeze
+from tests.chaos.storm import Storm
+from tests.chaos.traffic import play, reread
+
+
+def test_a_short_storm_breaks_no_promise(tmp_path):
+    with closing(Storm(tmp_path, os.environ.get("CHAOS_SEED", "1"))) as storm:
+        storm.blow(players=12, calls=500, faults=0, calm_calls=100)
+        assert storm.verdict() == {}
+    assert len(storm.struck) == 11
+    statuses = {answer.status for record in storm.records for answer in record.answers}
+    assert statuses >= {"success", "error", "skipped", "rejected", "cancelled"}
+
+
+@pytest.mark.parametrize(
+    ("module", "broken"), [("box", set()), ("unfenced", {checker.CHANGED, checker.MISLOGGED})]
+)
+def test_the_checker_fails_when_the_fencing_is_broken(new_rig, module, broken):
+    rig = new_rig(lease_s=LEASE_S)
+    (worker,) = rig.start(target=f"tests.chaos.{module}:tools")
+    record = Record("run", [Step("write_sync", {"tag": "write", "gate": "go"}, [])])
+
+    async def with_orchestrator(work):
+        async with rig.async_orchestrator() as orchestrator:
+            await work(orchestrator, record)
+
+    with ThreadPoolExecutor(1) as thread:
+        playing = thread.submit(asyncio.run, with_orchestrator(play))
+        rig.ledger.wait_for("start", "write")
+        freeze(worker)
+        rig.ledger.open("go")
+        playing.result()
+    rig.ledger.wait_for("end", "write")
+    worker.thaw()
+    assert worker.terminate() == 0
+    asyncio.run(with_orchestrator(reread))
+    assert set(check([record], rig.ledger.entries())) == broken
+
+
+def history(*, first="success", second="success", approve=True, starts=1, given="one", ends=True):
+    """A read and then a refund that needs it, as they would be if nothing else is said."""
+    steps = [
+        Step("read", {"tag": "a"}, []),
+        Step("refund", {"tag": "b", "given": []}, [0], approve),
+    ]
+    answers = [Answer(first, "one", False), Answer(second, "two", False)]
+    log = [Logged(kind, None, None, None) for kind in ("submitted", "finished")]
+    for index, answer in enumerate(answers):
+        log += [Logged("started", index, None, None), Logged("settled", index, answer.status, None)]
+    entries = [Entry("a", "end", "0", 1, "one", None)]
+    entries += [Entry("b", "start", "0", 1, "two", [given])] * starts
+    entries += [Entry("b", "end", "0", 1, "two", [given])] * ends
+    return [Record("run", steps, None, "id", answers, answers, log)], entries
+
+
+@pytest.mark.parametrize(
+    ("flaw", "broken"),
+    [
+        ({}, []),
+        ({"starts": 2}, [checker.REPEATED]),
+        ({"second": "cancelled"}, [checker.RAN_ANYWAY]),
+        ({"second": "worker_lost"}, [checker.RAN_ANYWAY]),
+        ({"ends": False}, [checker.UNFOUNDED]),
+        ({"approve": False}, [checker.UNAPPROVED]),
+        ({"first": "timeout"}, [checker.OUT_OF_ORDER]),
+        ({"given": "another"}, [checker.OUT_OF_ORDER]),
+    ],
+)
+def test_the_checker_catches_each_flaw(flaw, broken):
+    assert list(check(*history(**flaw))) == broken
+
+
+def test_the_checker_catches_a_run_that_was_never_answered():
+    assert list(check([Record("run", [Step("read", {"tag": "a"}, [])])], [])) == [
+        checker.UNANSWERED
+    ]
