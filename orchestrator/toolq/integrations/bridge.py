@@ -11,9 +11,19 @@ from toolq.client.orchestrator import Orchestrator
 from toolq.client.runs import AsyncRun
 from toolq.client.submitting import check_caller
 from toolq.contract.caller import Caller
+from toolq.contract.calls import Status
 from toolq.contract.catalog import ToolSpec
 from toolq.contract.errors import RunNotFound, ToolqError, UsageError
-from toolq.integrations.turns import Decision, Outcome, Steps, T, Turn, conclude, find_or_submit
+from toolq.integrations.turns import (
+    Call,
+    Decision,
+    Outcome,
+    Steps,
+    T,
+    Turn,
+    conclude,
+    find_or_submit,
+)
 
 
 class AdapterOptions(TypedDict, total=False):
@@ -100,12 +110,17 @@ class Bridge:
                     await asyncio.shield(stopping)
             raise
 
-    async def reject(self, decision: Decision) -> None:
-        """For a framework that answers a refused call itself: nothing may approve it later."""
-        ticket = decision.ticket
+    async def refuse(self, name: str, refusal: Decision) -> Outcome | None:
+        """For a framework that answers a refused call itself: nothing may approve it later.
+
+        If the refusal came too late, returns what became of the call, for the model to read.
+        """
+        ticket, run = refusal.ticket, None
         with suppress(RunNotFound):
             run = await self.async_client.get_run(ticket.run_id)
-            await run.reject(ticket.call_id, decision.by, decision.reason)
+        turn = Turn(ticket.turn_key, [Call(ticket.call_id, name, {})], caller=None)
+        outcome = await _adrive(conclude(run, turn, [refusal], self.settings.limits))
+        return None if outcome.calls[0].status is Status.REJECTED else outcome
 
     async def _cancel(self, finding: Awaitable[AsyncRun | None]) -> None:
         # With Redis away there is nobody to tell, and the cancellation must still go through.

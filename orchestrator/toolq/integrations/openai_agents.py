@@ -45,6 +45,8 @@ def pending_call(context: RunContextWrapper[Any], item: ToolApprovalItem) -> Cal
 class _Request(BaseModel):
     ticket: str
     call: CallResult
+    written: str
+    """The model's own arguments, by which the SDK knows the call."""
 
 
 class _Notes(BaseModel):
@@ -101,16 +103,24 @@ class _RemoteTool:
         for call_id, request in _notes(context).requests.items():
             if request.call.name == name and context.is_tool_approved(name, call_id) is False:
                 # A tool is not told of a rejection, and this is the first that it hears afterwards.
-                reason = context.get_rejection_message(name, call_id)
-                await self._bridge.reject(
-                    Decision(Ticket.parse(request.ticket), False, None, reason)
-                )
-                _close_request(context, call_id)
+                await self._refuse(context, agent, call_id, request)
         if any(request.call.name == name for request in _notes(context).requests.values()):
             return True  # The SDK must find the tool to resume its call.
         catalog = await self._bridge.async_client.catalog()
         caller = self._bridge.caller_of(context.context)
         return name in catalog and holds(caller, catalog[name].required_permission)
+
+    async def _refuse(
+        self, context: RunContextWrapper[Any], agent: Any, call_id: str, request: _Request
+    ) -> None:
+        name, ticket = self._spec.name, Ticket.parse(request.ticket)
+        ticket.require_caller(self._bridge.caller_of(context.context))
+        refusal = Decision(ticket, False, reason=context.get_rejection_message(name, call_id))
+        if outcome := await self._bridge.refuse(name, refusal):
+            call = {"type": "function_call", "name": name, "call_id": call_id}
+            item = ToolApprovalItem(agent, {**call, "arguments": request.written})
+            context.reject_tool(item, rejection_message=outcome.text(outcome.calls[0]))
+        _close_request(context, call_id)
 
     async def _needs_approval(
         self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str
@@ -118,7 +128,9 @@ class _RemoteTool:
         outcome = await self._run(context, Call(call_id, self._spec.name, arguments))
         if call := outcome.asking:
             notes = _notes(context)
-            notes.requests[call_id] = _Request(ticket=str(outcome.ticket(call)), call=call)
+            notes.requests[call_id] = _Request(
+                ticket=str(outcome.ticket(call)), call=call, written=json.dumps(arguments)
+            )
             notes.save(context)
         return call is not None
 

@@ -95,8 +95,13 @@ class ToolqToolset(AbstractToolset[Any]):
             if (answer := answers.get(call_id)) is None:
                 ticket.require_caller(self._bridge.caller_of(ctx.deps))
             elif answer.outcome != "success":
-                reason = str(answer.content)
-                await self._bridge.reject(Decision(ticket, False, answer.answered_by, reason))
+                refusal = Decision(ticket, False, answer.answered_by, str(answer.content))
+                outcome = await self._bridge.refuse(answer.tool_name, refusal)
+                # A failure already says what became of the call.
+                if outcome and answer.outcome != "failed":
+                    (call,) = outcome.calls
+                    answer.content = outcome.text(call)
+                    answer.outcome = "success" if call.status.has_value else "failed"
 
 
 def _last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:

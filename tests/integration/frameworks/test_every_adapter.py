@@ -123,6 +123,13 @@ def test_a_refused_call_can_never_run(chat, shop, order):
     assert order.writes == []
 
 
+def test_a_refusal_after_an_approval_tells_the_model_that_the_call_ran(chat, order):
+    paused = chat.say([refund(order)])
+    chat.resume(paused.saved)
+    assert chat.resume(paused.saved, False).told == [f"Refunded 20.0 EUR on {order.id}."]
+    assert order.writes == ["20.0"]
+
+
 def test_a_call_that_its_predicate_waves_through_runs_once_unasked(chat, order):
     assert chat.say([call("credit", order_id=order.id, amount=5)]).told == ["Credited 5."]
     assert order.writes == ["5"]
@@ -133,9 +140,10 @@ def test_a_state_resumed_after_its_run_is_gone_runs_nothing(chat, shop, redis_se
     paused = chat.say([call("note", order_id=order.id), refund(order)])
     chat.resume(paused.saved)
     expire_runs(shop, redis_server, kinds)
-    stop = chat.resume(paused.saved)
-    assert any("may have run earlier" in told for told in stop.told)
-    assert stop.answer == "done"
+    for approve in (True, False):
+        stop = chat.resume(paused.saved, approve)
+        assert any("may have run earlier" in told for told in stop.told)
+        assert stop.answer == "done"
     assert order.writes == ["noted", "20.0"]
 
 
@@ -153,8 +161,9 @@ def test_arguments_that_change_after_approval_are_asked_about_again(chat, order)
 def test_another_caller_or_none_cannot_resume(chat, order):
     paused = chat.say([refund(order)])
     for context in (Caller("bob", permissions=CLERK.permissions), {}):
-        with pytest.raises(Exception, match="paused under another caller"):
-            chat.resume(paused.saved, caller=context)
+        for approve in (True, False):
+            with pytest.raises(Exception, match="paused under another caller"):
+                chat.resume(paused.saved, approve, caller=context)
     assert order.writes == []
     chat.resume(paused.saved)
     assert order.writes == ["20.0"]

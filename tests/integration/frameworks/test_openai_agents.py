@@ -53,6 +53,12 @@ def test_a_cut_off_call_does_not_run(chat, order):
     assert stop.told[0].startswith("unparseable: ")
 
 
+def test_a_late_refusal_knows_the_call_however_its_arguments_were_spelt(chat, order):
+    paused = chat.say([("refund", f'{{ "amount":2e1,\n"order_id":"{order.id}", "currency":"€"}}')])
+    chat.resume(paused.saved)
+    assert chat.resume(paused.saved, False).told == [f"Refunded 20.0 € on {order.id}."]
+
+
 def test_always_approve_covers_later_calls_in_a_streamed_run(sdk, chat, order):
     async def converse():
         agent = await chat.build(Script([]))
@@ -74,20 +80,23 @@ def test_always_approve_covers_later_calls_in_a_streamed_run(sdk, chat, order):
 
 @pytest.mark.parametrize("link", ["handoff", "as_tool"])
 def test_another_agents_approval_is_resumed_once(sdk, chat, order, link):
+    script = Script([[refund(order)]])
+
     async def converse():
-        clerk = await chat.build(Script([[refund(order)]]))
+        clerk = await chat.build(script)
         if link == "handoff":
             linked, first = {"handoffs": [clerk]}, call("transfer_to_support")
         else:
             linked, first = {"tools": [clerk.as_tool("ask", "Ask.")]}, call("ask", input="Hello")
-        steps = [[sdk.function_call(*first, call_id="link")], *[[sdk.assistant_message("ok")]] * 2]
+        steps = [[sdk.function_call(*first, call_id="link")], *[[sdk.assistant_message("ok")]] * 3]
         desk = sdk.Agent("Desk", model=sdk.ScriptedModel(steps), **linked)
         paused = await sdk.Runner.run(desk, "Hello", context=CLERK)
         saved = paused.to_state().to_string(context_serializer=lambda caller: {})
-        for _ in range(2):
+        for decide in (sdk.RunState.approve, sdk.RunState.approve, sdk.RunState.reject):
             state = await sdk.RunState.from_string(desk, saved, context_override=CLERK)
-            state.approve(state.get_interruptions()[0])
+            decide(state, state.get_interruptions()[0])
             assert not (await sdk.Runner.run(desk, state)).interruptions
+            assert script.told[-1] == f"Refunded 20.0 EUR on {order.id}."
 
     chat.finish(converse())
     assert order.writes == ["20.0"]
