@@ -43,7 +43,7 @@ chats: defaultdict[tuple[str, str], Chat] = defaultdict(Chat)
 
 @app.post("/chats/{chat_id}")
 async def talk(
-    user: User, chat_id: str, message: Annotated[str | None, Body(embed=True, min_length=1)] = None
+    user: User, chat_id: str, message: Annotated[str | None, Body(embed=True, pattern=r"\S")] = None
 ) -> StreamingResponse:
     """Streams one turn. With no message, it goes on after a decision."""
     chat, outbox = chats[user.id, chat_id], asyncio.Queue()
@@ -100,7 +100,7 @@ async def decide(
     run_id: str,
     call_id: str,
     approve: Annotated[bool, Body()],
-    revision: Annotated[int, Body(ge=1, description="That of the arguments that were shown.")],
+    revision: Annotated[int, Body(ge=1, lt=2**31)],  # That of the arguments that were shown.
 ) -> CallResult:
     """Safe to repeat: the call runs once."""
     with suppress(RunNotFound):

@@ -147,3 +147,7 @@ def test_a_message_that_the_model_did_not_take_can_be_sent_again(http, model):
     assert talk(http, "ana", "down", "Good day")[-1]["outcome"] == "not_sent"
     assert talk(http, "ana", "down", "Good day")[-1]["text"] == "Hello."
     assert told(model).count("Good day") == 1
+
+
+def test_a_blank_message_is_refused(http):
+    assert http.post("/chats/1", headers=as_user("ana"), json={"message": " "}).status_code == 422
