@@ -4,16 +4,19 @@ import json
 import re
 from collections.abc import Sequence
 
+from toolq.contract.calls import Status
 from toolq.contract.replies import Message, ParsedCall
 from toolq.providers.data import Object, without
 from toolq.providers.interface import Tool, Writer
-from toolq.providers.prompts import AFTER_RESULTS, system_prompt
+from toolq.providers.prompts import AFTER_MISTAKES, AFTER_RESULTS, system_prompt
 from toolq.providers.results import Answer
 from toolq.providers.schemas import inlined, map_children
 
 # What tags and chat-template tokens begin with: <tool_call>, <|im_end|>, [INST], [|user|].
 # In JSON these occur only within strings, where an escape means the same.
 _MARKUP = re.compile(r"[<＜◁]|\[(?=[/|A-Z]|[gs]MASK|e~\[)|\](?=~!?b[\[\]])|[\x85\u2028\u2029]")
+# How the body of a failed answer begins, when the call itself was wrong.
+_MISTAKES = (f"{Status.INVALID_ARGUMENTS}:", f"{Status.UNKNOWN_TOOL}:", f"{Status.UNPARSEABLE}:")
 _BLANKS: Object = {
     "string": "...",
     "integer": 0,
@@ -38,7 +41,8 @@ class Text(Writer):
         return [{"role": "assistant", "content": "\n".join([text, *calls] if text else calls)}]
 
     def results(self, answers: Sequence[Answer]) -> list[Message]:
-        return [self.user_message("\n".join([*map(tool_response, answers), AFTER_RESULTS]), ())]
+        lines = [*map(tool_response, answers), _next_step(answers)]
+        return [self.user_message("\n".join(lines), ())]
 
 
 def tool_response(answer: Answer, **about: object) -> str:
@@ -49,6 +53,12 @@ def tool_response(answer: Answer, **about: object) -> str:
     key = "error" if answer.failed else "result"
     body = answer.body if answer.is_json else _json(answer.body)
     return _tagged("tool_response", f'{_json(fields)[:-1]}, "{key}": {body}}}')
+
+
+def _next_step(answers: Sequence[Answer]) -> str:
+    all_failed = all(answer.failed for answer in answers)
+    mistaken = any(answer.body.startswith(_MISTAKES) for answer in answers)
+    return AFTER_MISTAKES if all_failed and mistaken else AFTER_RESULTS
 
 
 def _described(tool: Tool) -> str:
