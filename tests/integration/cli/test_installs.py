@@ -75,8 +75,14 @@ def test_the_wheel_runs_the_demo_which_approves_itself(repository, project, tmp_
         assert re.search(row, waterfall)
     assert done.stderr == ""
 
-    lacking = toolq("dev", "shop:tools", "--flower", program=program, cwd=project, code=1)
-    assert "pip install '.[flower]'" in lacking.stderr
+    for extra, *command in (
+        ("flower", "dev", "shop:tools", "--flower"),
+        ("flower", "flower"),
+        ("gateway", "serve"),
+        ("mcp", "mcp"),
+    ):
+        lacking = toolq(*command, program=program, cwd=project, code=1)
+        assert f"pip install '.[{extra}]'" in lacking.stderr
 
 
 def test_an_install_from_git_runs_the_demo_which_asks_on_a_terminal(repository, project, tmp_path):

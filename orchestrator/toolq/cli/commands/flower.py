@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from toolq.cli.connection import RedisUrl
-from toolq.contract.errors import UsageError
+from toolq.contract.errors import MissingExtra
 
 
 def flower(
@@ -20,7 +20,7 @@ def flower(
 ) -> None:
     """Watch calls and workers in Flower."""
     if not find_spec("flower"):
-        raise UsageError("Flower is not installed. Install toolq with its `flower` extra.")
+        raise MissingExtra("toolq flower", "flower")
     if redis_url:
         os.environ["TOOLQ_REDIS_URL"] = redis_url
     command = [sys.executable, "-P", "-m", "toolq_worker.flower"]
