@@ -70,7 +70,6 @@ def test_a_full_redis_refuses_new_runs_while_accepted_ones_finish(new_rig, keep,
     assert rig.call("write", tag="afterwards").status == "success"
 
 
-@pytest.mark.xfail(raises=Overloaded, strict=True, reason="Redis refuses the script unrun")
 def test_a_full_redis_does_not_deny_a_run_that_it_has_accepted(new_rig, keep, tmp_path):
     rig = new_rig(keep(Single(tmp_path)))
     rig.start()

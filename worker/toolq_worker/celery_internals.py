@@ -194,6 +194,8 @@ class _Row:
             "type": TASK_NAME,
             "hostname": hostname,
             "time_start": note.at,
+            # Flower's page for a worker fails without it.
+            "worker_pid": None,
             "acknowledged": self.acknowledged,
         }
 

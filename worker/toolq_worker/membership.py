@@ -1,11 +1,13 @@
 """A worker's part in the fleet: joining it, saying that it is alive, and sweeping for all."""
 
+import asyncio
 import math
 import time
 
+import redis
 import structlog
 
-from toolq.contract.errors import StartupError
+from toolq.contract.errors import RedisUnavailable, StartupError
 from toolq.contract.toolbox import Toolbox
 from toolq.store import catalog, deliveries, fleet
 from toolq.store.async_link import AsyncLink
@@ -34,7 +36,7 @@ class Membership:
 
     async def refuse_unfit_redis(self) -> None:
         where = f"Redis at {self._wire.address.shown}"
-        info = await self._link.run(fleet.server_info())
+        info = await self._first_answer()
         if (version := info.get("redis_version")) and int(version.split(".")[0]) < _OLDEST_REDIS:
             raise StartupError(
                 f"toolq needs Redis {_OLDEST_REDIS} or later, and this is {version}."
@@ -72,6 +74,18 @@ class Membership:
         if dropped:
             log.warning("history_dropped", runs=dropped, cause="Redis is near its maxmemory")
         return min(next_due_s + 0.002, SWEEP_EVERY_S)
+
+    async def _first_answer(self) -> dict[str, str]:
+        """A worker with probes is supervised, so it waits out an outage as an unready one."""
+        while True:
+            try:
+                return await self._link.run(fleet.server_info())
+            except RedisUnavailable as error:
+                refused = isinstance(error.__cause__, redis.AuthenticationError)
+                if refused or not self._wire.settings.health_port:
+                    raise
+                log.warning("redis_trouble", error=str(error))
+                await asyncio.sleep(SWEEP_EVERY_S)
 
     async def _announce(self) -> bool:
         return await self._link.run(

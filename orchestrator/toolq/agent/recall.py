@@ -17,7 +17,7 @@ from toolq.providers.apis import writer_for
 from toolq.providers.apis.text import tool_response
 from toolq.providers.results import answer_to
 from toolq.providers.shortening import shorten_json
-from toolq.store import audit, runs
+from toolq.store import runs
 from toolq.store.requests import Flow
 
 RECENT_CALLS = 10
@@ -41,11 +41,11 @@ def recent_runs(conversation_id: str, caller: Caller | None, limit: int) -> Flow
     found = []
     for ref in (yield from runs.search(caller, conversation_id, None, limit * _RUNS_PER_CALL)):
         try:
-            # To the search, no caller means any caller.
-            if caller is None and (yield from _has_caller(ref.id)):
-                continue
             snapshot = yield from runs.read(ref.id)
         except RunNotFound:
+            continue
+        # To the search, no caller means any caller.
+        if caller is None and snapshot.caller_id:
             continue
         calls = [TracedCall.of(call, ref.id, ref.trace_id) for call in snapshot.calls[::-1][:limit]]
         found.append(RecentRun(snapshot.reply, calls))
@@ -81,8 +81,3 @@ def reminder(calls: Sequence[TracedCall], format: Format, limits: Limits) -> lis
         for call in calls
     ]
     return [writer_for(format).user_message("\n".join([_HEADING, *blocks]), ())]
-
-
-def _has_caller(run_id: str) -> Flow[bool]:
-    events, _ = yield from audit.of_run(run_id, after=0, deadline=0)
-    return not events or events[0].caller is not None

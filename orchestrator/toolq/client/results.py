@@ -33,6 +33,9 @@ class RunResult(BaseModel):
 
     run_id: str
     trace_id: str
+    caller_id: str | None
+    tenant: str | None
+    conversation_id: str | None
     done: bool
     """Whether every call is settled."""
     calls: list[CallResult]

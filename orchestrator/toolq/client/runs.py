@@ -40,6 +40,9 @@ class _RunFlows:
         result = RunResult(
             run_id=self.id,
             trace_id=self.trace_id,
+            caller_id=snapshot.caller_id,
+            tenant=snapshot.tenant,
+            conversation_id=snapshot.conversation_id,
             done=snapshot.done,
             calls=snapshot.calls,
             text=snapshot.reply.text,

@@ -14,9 +14,10 @@ queue:<toolbox>:<lane>    list    Celery's queue of doorbells
 rung:<toolbox>:<lane>     zset    queued calls, by their doorbell's number
 load:<toolbox>            set     queued and running calls: the number to scale on
 due                       zset    open calls, by when the sweep must look at them
-pulse                     hash    the last sweep, and the end of the last outage
+pulse                     hash    when Redis was last known to be up, and its last outage
 inbox:<reader>            list    wake-ups for waiters, or for a worker's blocking pop
 orders:<worker>           channel tells a worker to stop a call
+barrier                   channel a write for WAIT to wait on; nobody listens
 
 memo:<digest>[:followers] hash    a cached or deduplicated outcome, or the call that leads it
 breaker:<tool>            hash    failures, open_until, probe

@@ -36,8 +36,9 @@ def scripts() -> dict[str, Script]:
     for file in folder.iterdir():
         if file.is_file():
             name = file.name.removesuffix(".lua")
-            # A full Redis refuses new runs, and lets the accepted ones finish.
-            shebang = "#!lua" if name == "submit" else "#!lua flags=allow-oom"
+            # A full Redis lets accepted runs finish. With no shebang, it refuses submit only at
+            # its first write, so that one sent again still finds its run.
+            shebang = "" if name == "submit" else "#!lua flags=allow-oom"
             body = f"return commit((function()\n{file.read_text('utf-8')}\nend)())"
             source = f"{shebang}\n{constants}{library}\n{body}".encode()
             sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()

@@ -30,6 +30,9 @@ _NO_REPLY_YET: dict[str, Any] = {
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     done: bool
+    caller_id: str | None
+    tenant: str | None
+    conversation_id: str | None
     reply: Reply
     calls: list[CallResult]
     seen_open: frozenset[str]
@@ -37,7 +40,9 @@ class Snapshot:
 
 
 def read_snapshot(values: list[Any]) -> Snapshot:
-    run, stored_reply, rows = values
+    finished, stored_context, stored_reply, rows = values
+    context = json.loads(stored_context)
+    caller = context["caller"] or {}
     reply = json.loads(stored_reply) if stored_reply else _NO_REPLY_YET
     states = [json.loads(row[0]) for row in rows]
     steps, calls = [], []
@@ -50,7 +55,10 @@ def read_snapshot(values: list[Any]) -> Snapshot:
         error = advice.too_many_calls(reply["max_calls"])
         calls.append(CallResult(id=call_id, name=name, status=Status.SKIPPED, error=error))
     return Snapshot(
-        done=json.loads(run).get("finished", False),
+        done=bool(finished),
+        caller_id=caller.get("id"),
+        tenant=caller.get("tenant"),
+        conversation_id=context["conversation_id"],
         reply=Reply(reply["format"], steps, reply["text"], reply["turn"]),
         calls=calls,
         seen_open=frozenset(state["id"] for state in states if state.get("seen_open")),

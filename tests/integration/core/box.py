@@ -45,6 +45,9 @@ class Ledger(str):
     def open(self, gate="gate"):
         Path(f"{self}.{gate}").touch()
 
+    def shut(self, gate):
+        Path(f"{self}.{gate}").unlink()
+
     def is_open(self, gate="gate"):
         return Path(f"{self}.{gate}").exists()
 
@@ -345,6 +348,14 @@ async def _refund(ledger: str, order_id: str, how: str = "ok"):
 
 tool(name="refund", dedupe_on=["order_id"], max_attempts=1)(_refund)
 tool(name="refund_confirmed", dedupe_on=["order_id"], needs_confirm=True)(_refund)
+
+
+@tool(
+    dedupe_on=["order_id"],
+    needs_confirm=True,
+    validate=lambda ledger, amount: Ledger(ledger).opened(str(amount)),
+)
+async def refund_checked(ledger: str, order_id: str, amount: int): ...
 
 
 class Session(BaseModel):

@@ -66,7 +66,9 @@ def test_runs_are_found_by_caller_conversation_and_status(fleet, ledger, caller)
     assert ids(runs(caller=caller, conversation_id="a")) == [done.id]
     assert ids(runs(caller=caller, status="running")) == [held.id]
     assert ids(runs(caller=caller, status="success")) == [done.id]
-    assert fleet.orchestrator.get_run(done.id, caller=caller).trace_id == done.trace_id
+    found = fleet.orchestrator.get_run(done.id, caller=caller).snapshot()
+    assert (found.trace_id, found.conversation_id) == (done.trace_id, "a")
+    assert (found.caller_id, found.tenant) == (caller.id, caller.tenant)
     for run_id, asker in ((done.id, stranger), ("nothing", None)):
         with pytest.raises(RunNotFound):
             fleet.orchestrator.get_run(run_id, caller=asker)

@@ -49,7 +49,9 @@ def test_a_repeat_shares_the_first_calls_approval(refund, ledger, approved_throu
         True,
         "ok",
     )
-    runs[approved_through].approve(only(runs[approved_through]).id)
+    runs[approved_through].approve(only(runs[approved_through]).id, by="ann")
+    for run in runs[: approved_through + 1]:
+        assert [event.by for event in run.events() if event.kind == "approved"] == ["ann"]
     assert [only(run).value for run in runs] == ["refunded A1"] * 2
     assert ledger.entries == ["refund A1"]
 
@@ -74,6 +76,25 @@ def test_a_repeat_takes_over_from_a_first_call_that_was_cancelled_unrun(refund, 
     assert not only(second).repeat
     second.approve(only(second).id)
     assert only(second).value == "refunded A1"
+
+
+def test_an_approval_of_one_question_does_not_answer_the_next_leaders(refund, ledger):
+    def submit(amount):
+        return refund("refund_checked", amount=amount)
+
+    ledger.open("5")
+    first = submit(5)
+    only(first)
+    repeat = submit(5)
+    seen = only(repeat)
+    ledger.shut("5")
+    first.cancel()
+    ledger.open("5000")
+    only(submit(5000))
+    ledger.open("5")
+    shown = only(repeat)
+    assert (shown.arguments["amount"], shown.revision) == (5000, 2)
+    assert repeat.approve(seen.id, revision=seen.revision).status == "awaiting_approval"
 
 
 def test_an_unknown_outcome_keeps_the_key(refund, ledger):

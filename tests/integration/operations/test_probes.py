@@ -44,6 +44,16 @@ def test_an_outage_makes_a_busy_worker_unready_and_not_dead(new_fleet, own_redis
         flower.kill()
 
 
+def test_a_worker_that_starts_in_an_outage_waits_for_redis(new_fleet, own_redis):
+    own_redis.kill()
+    fleet, port = new_fleet(own_redis.url), free_port()
+    (worker,) = fleet.start_workers(TOOLS, wait=False, health_port=port, redis_timeout_s=1)
+    eventually(lambda: worker.entries("redis_trouble"), 90)
+    assert [status_of(http(port), path) for path in ("/healthz", "/readyz")] == [200, 503]
+    own_redis.start()
+    worker.wait_until_ready()
+
+
 def test_a_draining_worker_is_unready_and_alive_until_its_call_ends(new_fleet, tmp_path):
     fleet, port = new_fleet(), free_port()
     (worker,) = fleet.start_workers(TOOLS, health_port=port)

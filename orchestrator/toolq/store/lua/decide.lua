@@ -5,22 +5,24 @@
 local run, why = load_run(input.run_id)
 if not run then return why end
 
-local call
+local asked
 for _, candidate in ipairs(calls_of(run)) do
-  if candidate.id == input.call_id then call = candidate end
+  if candidate.id == input.call_id then asked = candidate end
 end
-if call and call.phase == "shadowing" then call = leader_of(call) end
+local call = asked and asked.phase == "shadowing" and leader_of(asked) or asked
 if not call or call.phase ~= "awaiting" then return end
 if now >= call.expires_at then return expire_approval(call) end
+-- The arguments have changed since this approver saw them.
+if input.approve and input.revision ~= asked.revision then return end
 
+for _, answered in ipairs({ call, asked ~= call and asked or nil }) do
+  local kind = input.approve and "approved" or "rejected"
+  emit_call(answered, kind, { revision = answered.revision }, blob(input.detail))
+end
 if not input.approve then
-  emit_call(call, "rejected", {}, blob(input.detail))
   return settle(call, { status = "rejected", result = blob(input.result) })
 end
--- The arguments have changed since this approver saw them.
-if input.revision ~= call.revision then return end
 if input.secrets then redis.call("HSET", call.run.key, "secrets", blob(input.secrets)) end
 call.approved = call.digest
-emit_call(call, "approved", { revision = call.revision }, blob(input.detail))
 enqueue(call)
 update_followers(call)

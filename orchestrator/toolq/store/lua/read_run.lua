@@ -1,8 +1,8 @@
 -- Reads a run, without its secrets. `if_at_rest` spares a waiter the read while work goes on.
 -- `handing_out` notes which calls are open, since the model may now be told so.
 -- Input: run_id, if_at_rest, handing_out, waiter (who has stopped watching).
--- Replies: ok(run state, reply, {call state, arguments, shown, result}...) | busy | not_found
---   | newer_format
+-- Replies: ok(finished, context, reply, {call state, arguments, shown, result}...) | busy
+--   | not_found | newer_format
 
 local run, why = load_run(input.run_id)
 if not run then return why end
@@ -22,5 +22,5 @@ for _, call in ipairs(input.handing_out and run.open > 0 and calls_of(run) or {}
     touch(call)
   end
 end
-local state, reply = unpack(redis.call("HMGET", run.key, "state", "reply"))
-return "ok", state, reply, calls
+local context, reply = unpack(redis.call("HMGET", run.key, "context", "reply"))
+return "ok", run.finished or false, context, reply, calls

@@ -26,11 +26,19 @@ local function followers_of(call)
   return followers
 end
 
--- A follower shows what its leader waits for, so that its own run comes to rest too.
+-- A follower shows what its leader waits for, so that its own run comes to rest too. It counts
+-- its own revisions, since it can come to follow another leader, with other arguments.
 local function mirror(follower, leader)
-  follower.revision, follower.expires_at = leader.revision, leader.expires_at
   put(follower, "shown", get(leader, "shown"))
-  move(follower, leader.phase == "awaiting" and "shadowing" or "parked")
+  if leader.phase ~= "awaiting" then return move(follower, "parked") end
+  move(follower, "shadowing")
+  local question = leader.ref .. " " .. leader.revision
+  if follower.question == question then return end
+  follower.question, follower.expires_at = question, leader.expires_at
+  follower.revision = (follower.revision or 0) + 1
+  emit_call(follower, "approval_requested", {
+    revision = follower.revision, ["repeat"] = true, source = leader.ref,
+  })
 end
 
 local function update_followers(leader)
