@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
+# The tests start hundreds of processes, which would each compile toolq afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint test-deploy soak bench bench-routing constraints
 
 demo: .venv/core

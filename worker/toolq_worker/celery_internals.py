@@ -1,6 +1,5 @@
 """Everything that leans on private API of Celery or kombu, which are pinned for its sake."""
 
-import json
 import time
 from queue import Empty
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,8 +13,10 @@ from celery.worker.control import control_command, ok
 from kombu.transport import redis as kombu_redis
 
 from toolq.contract.calls import Status
+from toolq.contract.encoding import from_json
 from toolq.store.address import Address
 from toolq.store.doorbell import TASK_NAME, Doorbell, call_of_task
+from toolq.store.wire import pack_command
 
 if TYPE_CHECKING:
     from toolq_worker.executor import Executor
@@ -26,7 +27,7 @@ log = structlog.get_logger()
 # Async calls that one pop may take along. Each call for a process is popped by itself, so that
 # work which needs a core spreads over the workers.
 _EXTRA_A_POP = 31
-_SEND_EVENTS_EVERY_S = 0.25
+_SEND_EVENTS_EVERY_S, _EVENTS_A_MESSAGE = 0.25, 300
 _SUBSCRIBE_AGAIN_S = 1
 
 
@@ -106,7 +107,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
             commands.append(("RPOP", prefix + self._taking_extra, extra))
         connection = self._in_poll = self.client.connection
         self._brpop_sent_at = time.monotonic()
-        connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+        connection.send_packed_command([b"".join(map(pack_command, commands))], check_health=False)
 
     def _brpop_read(self, **options: Any) -> bool:
         if not self._serves_doorbells():
@@ -134,7 +135,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
 
     def _hand_over(self, message: bytes, queue: str) -> None:
         try:
-            self.connection._deliver(json.loads(message), queue)
+            self.connection._deliver(from_json(message), queue)
         except (ValueError, KeyError, TypeError):
             log.warning("message_unreadable", queue=queue)
 
@@ -217,6 +218,8 @@ class Pool(BasePool):  # type: ignore[misc]
 
     def send_events(self) -> None:
         notes, dispatcher = self.executor.observer.notes, self.controller.consumer.event_dispatcher
+        if dispatcher:
+            dispatcher.buffer_limit, dispatcher.on_send_buffered = _EVENTS_A_MESSAGE, None
         while notes and dispatcher:
             self._send(notes.popleft(), dispatcher)
         if dispatcher:

@@ -17,7 +17,7 @@ from toolq.planning.graph import denial_of
 from toolq.store import deliveries
 from toolq.store.deliveries import Job
 from toolq.store.doorbell import Doorbell
-from toolq.store.requests import Flow
+from toolq.store.requests import Flow, stated
 from toolq.store.wire import mint_id
 from toolq.telemetry.spans import CallSpan
 from toolq_worker import terms
@@ -49,6 +49,7 @@ class Delivery:
         self.lease_until = 0.0
         """Zero until the claim has been answered."""
         self._runner: Runner | None = None
+        self._successor: Doorbell | None = None
         self._span: CallSpan | None = None
         self._scope: asyncio.Timeout | None = None
         self._stop: str | None = None
@@ -71,17 +72,21 @@ class Delivery:
             self._report("progress", message=message.message, fraction=message.fraction)
 
     async def run(self) -> None:
+        successor = None
         try:
             outcome = await self._claim_and_perform()
+            if outcome and outcome.status is Status.SUCCESS and not self._stop:
+                successor = self._successor
         except NewerFormat as error:
             log.error("call_refused", ref=self.ref, error=str(error))
             return
         finally:
             if self._runner:
                 self._runner.release()
-            self._executor.free_slot(self.doorbell.lane)
+            if not successor:
+                self._executor.free_slot(self.doorbell.lane)
         if outcome:
-            await self._settle(outcome)
+            await self._settle(outcome, successor)
         elif self._stop == "shutdown":
             await self._link.run(deliveries.give_back(self.ref, self.token, started=self._started))
         if outcome or self._history.began_at:
@@ -117,6 +122,7 @@ class Delivery:
             return None
         self._job, self.lease_until = claim.job, sent_at + executor.settings.lease_s
         self._history.attempts = claim.attempt - (claim.verdict == "go")
+        self._successor = claim.successor
         if claim.cancelling:
             self.stop("cancelled")
 
@@ -283,10 +289,14 @@ class Delivery:
     def _settle_late(self, outcome: Outcome) -> None:
         self._executor.spawn(self._link.run(self._settling(outcome, late=True)))
 
-    async def _settle(self, outcome: Outcome) -> None:
+    async def _settle(self, outcome: Outcome, successor: Doorbell | None) -> None:
         if self._reports:
-            await self._last_report
-        counted = await self._link.run(self._settling(outcome))
+            await asyncio.wait([self._last_report])
+        if successor:
+            # It takes over this slot, and its claim goes out right behind this result.
+            self._executor.take_up(successor)
+        settling = self._settling(outcome, **stated(successor=successor and successor.ref))
+        counted = await self._link.run(settling)
         if not counted:
             log.warning(
                 "result_came_late",

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import structlog
+import uvloop
 
 from toolq.contract.errors import StartupError, ToolqError
 from toolq.contract.toolbox import Toolbox
@@ -19,6 +20,7 @@ from toolq.store.doorbell import Doorbell
 from toolq.store.keys import LANES
 from toolq.store.wire import SWEEP_EVERY_S, Wire
 from toolq_worker import terms
+from toolq_worker.audit_lines import AuditLines
 from toolq_worker.delivery import Delivery
 from toolq_worker.leases import Leases
 from toolq_worker.membership import Membership
@@ -37,17 +39,14 @@ _LAST_POP_S = 1.5
 _LAST_WORDS_S = 3
 
 
-def _log_event(event: dict[str, Any]) -> None:
-    fields = dict(event)
-    log.info(fields.pop("kind"), **fields)
-
-
 class Executor:
     """`start`, `answer`, `revoke` and `shut_down` are for other threads; the rest is the loop's."""
 
     def __init__(self, toolbox: Toolbox, settings: Settings, name: str, server: ForkServer) -> None:
         self.toolbox, self.settings, self.name = toolbox, settings, name
-        self.wire = Wire(settings, _log_event if settings.log_level in ("debug", "info") else None)
+        self._audit_lines = AuditLines()
+        logs_events = settings.log_level in ("debug", "info")
+        self.wire = Wire(settings, self._audit_lines.add if logs_events else None)
         # Upkeep has a link to itself, so that no lease runs out behind a line of big results.
         self.link, self._upkeep = AsyncLink(self.wire), AsyncLink(self.wire)
         self.leases = Leases(self._upkeep, settings.lease_s)
@@ -71,7 +70,7 @@ class Executor:
         self._deliveries: set[Delivery] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._draining = False
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
 
     @property
     def is_alive(self) -> bool:
@@ -92,7 +91,7 @@ class Executor:
 
     def answer(self, doorbell: Doorbell) -> None:
         self.slots.take(doorbell.lane)
-        self._loop.call_soon_threadsafe(self._answer, doorbell)
+        self._loop.call_soon_threadsafe(self.take_up, doorbell)
 
     def revoke(self, run_id: str, index: int) -> None:
         self._loop.call_soon_threadsafe(
@@ -139,7 +138,8 @@ class Executor:
         ):
             self.spawn(_repeat(chore))
 
-    def _answer(self, doorbell: Doorbell) -> None:
+    def take_up(self, doorbell: Doorbell) -> None:
+        """Starts the delivery of a call that has been given a slot."""
         if self.slots.is_shut(doorbell.lane):
             self.spawn(self._decline(doorbell))
             return
@@ -209,6 +209,7 @@ class Executor:
             await _until(lambda: self._is_idle() and leaving.done(), _LAST_WORDS_S)
             await asyncio.gather(self._tool_loop.close(), self._processes.close())
         finally:
+            self._audit_lines.write()
             self.stopped.set()
             self.on_stopped()
 

@@ -1,5 +1,6 @@
 """When a failed attempt is followed by another."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
@@ -8,6 +9,13 @@ import tenacity
 from toolq_worker.execution.messages import Outcome
 
 _BACKOFF = tenacity.wait_exponential_jitter(0.1, max=5, jitter=0.1)
+
+
+async def _sleep_at_least(seconds: float) -> None:
+    """uvloop counts from the start of its current turn, and so can wake early."""
+    end = time.monotonic() + seconds
+    while (left_s := end - time.monotonic()) > 0:
+        await asyncio.sleep(max(left_s, 0.001))
 
 
 async def retry(
@@ -30,6 +38,7 @@ async def retry(
         return outcome
 
     retrying = tenacity.AsyncRetrying(
+        sleep=_sleep_at_least,
         retry=tenacity.retry_if_result(lambda outcome: outcome.retryable),
         wait=lambda state: max(_BACKOFF(state), last(state).retry_after_s),
         stop=tenacity.stop_after_attempt(attempts)

@@ -1,5 +1,6 @@
 """Starting a worker, and ending it."""
 
+import gc
 import os
 import secrets
 import signal
@@ -46,6 +47,8 @@ def serve(toolbox: Toolbox, settings: Settings, on_ready: Callable[[], None]) ->
         signal.signal(number, lambda *_: executor.shut_down())
 
     def ready() -> None:
+        # All that is loaded by now stays, so the collector need not walk it again and again.
+        gc.freeze()
         log.info(
             "ready", worker=name, tools=len(toolbox.contracts), redis=executor.wire.address.shown
         )

@@ -51,8 +51,8 @@ class OrchestratorFlows:
         offered = [spec.definition for spec in specs if wanted is None or spec.group in wanted]
         return providers.definitions(offered, format, strict=strict)
 
-    def _submission(self, options: SubmitOptions) -> Submission:
-        return Submission(self.settings, self._catalogs, options)
+    def _submission(self, options: SubmitOptions, *, watched: bool = False) -> Submission:
+        return Submission(self.settings, self._catalogs, options, watched=watched)
 
     def streamed(self, options: SubmitOptions) -> StreamedSubmission:
         """For toolq's own modules: what `submit_stream` feeds."""

@@ -55,13 +55,13 @@ class Orchestrator(OrchestratorFlows):
 
     def submit(self, reply: object, **options: Unpack[SubmitOptions]) -> Run:
         """Starts the calls in a model's reply: an SDK object, a dict or text."""
-        return self.run_of(self.perform(self._submission(options).of_reply(reply)))
+        return self.run_of(self.perform(self._submission(options, watched=True).of_reply(reply)))
 
     def submit_plan(
         self, steps: Sequence[Mapping[str, Any]], **options: Unpack[SubmitOptions]
     ) -> Run:
         """Starts calls that a program wrote: `{"tool", "args", "depends_on"}` for each."""
-        return self.run_of(self.perform(self._submission(options).of_plan(steps)))
+        return self.run_of(self.perform(self._submission(options, watched=True).of_plan(steps)))
 
     def submit_stream(self, chunks: Iterable[object], **options: Unpack[SubmitOptions]) -> Run:
         """Reads a reply to its end, starting each read as soon as its call is complete.

@@ -27,6 +27,8 @@ from toolq.store.wire import mint_id
 from toolq.telemetry import spans
 
 _LONGEST_ID = 1024
+# Half of what Redis allows.
+_WAKE_UP_KEPT_S = 5
 
 
 class SubmitOptions(TypedDict, total=False):
@@ -91,7 +93,16 @@ def check_caller(caller: object) -> None:
 class Submission:
     """One run on its way to Redis."""
 
-    def __init__(self, settings: Settings, catalogs: CatalogReader, options: SubmitOptions) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        catalogs: CatalogReader,
+        options: SubmitOptions,
+        *,
+        watched: bool = False,
+    ) -> None:
+        """`watched` is for a sync waiter. Async ones share an inbox, and ask for themselves."""
+        self._watched = watched
         for name in options.keys() - SubmitOptions.__annotations__.keys():
             known = ", ".join(SubmitOptions.__annotations__)
             raise UsageError(f"There is no option {name!r} for a run. Choose from: {known}.")
@@ -139,6 +150,8 @@ class Submission:
                 parse_ms=parse_ms,
                 message=f"{unrun} calls past TOOLQ_MAX_CALLS were not run" if unrun else None,
             ) | submissions.sealing(origin, reply, settings.max_calls, needs_of)
+            asked |= stated(watched=self._watched)
+            watched_until = time.monotonic() + _WAKE_UP_KEPT_S
             if not is_whole:
                 # The whole reply may come again under the same key, and must then run.
                 del asked["once"]
@@ -147,7 +160,9 @@ class Submission:
 
             verdict, values = yield from self._send(asked, catalog, list(planner.steps.values()))
             if verdict == "ok":
-                return RunRef(values[0].decode(), values[1].decode())
+                run_id, trace_id = values[0].decode(), values[1].decode()
+                is_watched = self._watched and run_id == self._run_id
+                return RunRef(run_id, trace_id, watched_until=watched_until if is_watched else 0)
             if verdict == "abandoned":
                 self._run_id, self._started_early = mint_id(), {}
             catalog = yield from self._catalogs.read()

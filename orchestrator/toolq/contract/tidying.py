@@ -6,6 +6,12 @@ from typing import Any
 
 from toolq.contract.schemas import Schema, branches, for_item, for_key, types_of
 
+_SCALAR_TYPES = {
+    str: ("string",),
+    int: ("integer", "number"),
+    float: ("number",),
+    bool: ("boolean",),
+}
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 
@@ -19,6 +25,8 @@ def tidy(
     number and fills in defaults.
     """
     problems: dict[str, str] = {}
+    if not coerce and _is_plainly_right(arguments, root):
+        return arguments, problems
 
     def walk(value: Any, schemas: list[Schema], path: str) -> Any:
         if not any(schemas):
@@ -63,6 +71,18 @@ def tidy(
         return tidied
 
     return walk(arguments, branches(root, root), ""), problems
+
+
+def _is_plainly_right(arguments: dict[str, Any], root: Schema) -> bool:
+    """The usual call: known parameters, each a scalar of its declared type, and none blank."""
+    properties = root.get("properties", {})
+    for name, value in arguments.items():
+        declared = properties.get(name)
+        if not isinstance(declared, dict) or _is_blank(value):
+            return False
+        if declared.get("type") not in _SCALAR_TYPES.get(type(value), ()):
+            return False
+    return True
 
 
 def _likeliest(shapes: list[Schema], value: dict[str, Any]) -> list[Schema]:

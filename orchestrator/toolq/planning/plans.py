@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolq.contract.encoding import to_json
+from toolq.contract.encoding import to_exact_json
 from toolq.contract.errors import LimitExceeded, PlanError
 from toolq.contract.limits import Limits
 from toolq.contract.replies import ParsedCall, Reply
@@ -34,7 +34,7 @@ def read_plan(steps: Sequence[Mapping[str, Any]], limits: Limits) -> Plan:
         )
     calls = [_read_call(index, step, limits) for index, step in enumerate(steps)]
     try:
-        size = len(to_json([call.arguments for call in calls], exact=True))
+        size = len(to_exact_json([call.arguments for call in calls]))
     except ValueError:
         raise PlanError("The plan holds a lone surrogate or a number too long for JSON.") from None
     if size > limits.max_reply_bytes:

@@ -106,6 +106,8 @@ class Meter:
 
 def plain(value: Any, limits: Limits, depth: int = 0) -> Any:
     """A deep copy that any JSON library can store. Bytes become base64, as on the wire."""
+    if type(value) is str and value.isascii():
+        return value
     if isinstance(value, Enum):
         value = value.value
     if isinstance(value, str):

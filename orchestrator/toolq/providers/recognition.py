@@ -54,6 +54,8 @@ def _api_of_response(reply: Object) -> Api | None:
         return GEMINI
     if isinstance(reply.get("output"), list) and "type" not in reply:
         return OPENAI_RESPONSES
+    if "tool_calls" in reply and "role" in reply:
+        return _api_of_message(reply)
     if _has_fields(reply.get("output")) and "message" in as_object(reply["output"]):
         return BEDROCK
     if _has_fields(reply.get("message")) and "type" not in reply:

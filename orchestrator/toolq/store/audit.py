@@ -1,12 +1,11 @@
 """Reading the audit log: by run, by trace and by time."""
 
-import json
 import math
 import time
 from datetime import datetime
 from typing import Any
 
-from toolq.contract.encoding import digest, to_json
+from toolq.contract.encoding import digest, from_json, to_json
 from toolq.contract.events import Event, EventKind
 from toolq.settings import Settings
 from toolq.store.keys import key
@@ -67,6 +66,6 @@ def note(settings: Settings, trace_id: str, kind: EventKind, detail: dict[str, A
 
 def _events(stored: list[bytes], after: int) -> list[Event]:
     return [
-        Event(**json.loads(event), position=position)
+        Event(**from_json(event), position=position)
         for position, event in enumerate(stored, after + 1)
     ]

@@ -1,10 +1,9 @@
 """Publishing and reading the catalog."""
 
-import json
 import time
 
 from toolq.contract.catalog import Catalog, ToolSpec
-from toolq.contract.encoding import to_json
+from toolq.contract.encoding import from_json, to_json
 from toolq.contract.errors import ContractError, EmptyCatalog, NewerFormat
 from toolq.contract.toolbox import Toolbox
 from toolq.store.keys import FORMAT
@@ -69,7 +68,7 @@ class CatalogReader:
 
 
 def _specs_of(stored: bytes) -> list[ToolSpec]:
-    record = json.loads(stored)
+    record = from_json(stored)
     if record["format"] > FORMAT:
         raise NewerFormat("The catalog was written by a newer toolq. Upgrade this process.")
     return [ToolSpec.model_validate(spec) for spec in record["tools"]]

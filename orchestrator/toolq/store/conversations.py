@@ -1,11 +1,10 @@
 """What a conversation remembers: preferences, and the sticky arguments of its last calls."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from toolq.contract.caller import Caller, scope_of
-from toolq.contract.encoding import digest, to_json
+from toolq.contract.encoding import digest, from_json, to_exact_json
 from toolq.contract.errors import UsageError
 from toolq.settings import Settings
 from toolq.store.requests import Call, Flow, ms
@@ -16,9 +15,7 @@ def preferences(
 ) -> Flow[dict[str, Any]]:
     """Applies `changes`, where None removes a name, and returns the preferences."""
     try:
-        changed = {
-            name: to_json(v, exact=True).decode() for name, v in changes.items() if v is not None
-        }
+        changed = {name: to_exact_json(v).decode() for name, v in changes.items() if v is not None}
     except (TypeError, ValueError) as error:
         raise UsageError(f"Preferences must be JSON: {error}.") from error
     _, (memory,) = yield Call(
@@ -40,7 +37,7 @@ def inheritable(memory: list[bytes]) -> dict[str, Any]:
 
 def _entries(memory: list[bytes], kind: str) -> dict[str, Any]:
     return {
-        name.decode().removeprefix(kind): json.loads(value)
+        name.decode().removeprefix(kind): from_json(value)
         for name, value in zip(memory[::2], memory[1::2], strict=True)
         if name.startswith(kind.encode())
     }

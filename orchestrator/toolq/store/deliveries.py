@@ -1,13 +1,12 @@
 """A worker's side of the state machine. It keeps sending each step until Redis answers."""
 
-import json
 import math
 from dataclasses import dataclass
 from typing import Any
 
 from toolq.contract.caller import Caller
 from toolq.contract.catalog import ToolSpec
-from toolq.contract.encoding import to_json
+from toolq.contract.encoding import from_json, to_json
 from toolq.contract.events import EventKind
 from toolq.store.conversations import inheritable
 from toolq.store.doorbell import Doorbell
@@ -42,6 +41,8 @@ class Claim:
     job: Job
     attempt: int
     cancelling: bool
+    successor: Doorbell | None
+    """For a call that waits for this one alone, and so can run next in the same slot."""
 
 
 def claim(
@@ -58,7 +59,7 @@ def claim(
         token=token,
         worker=worker,
         lease_ms=ms(lease_s),
-        isolated=doorbell.lane == "process",
+        lane=doorbell.lane,
         version=spec and spec.version,
         sticky=bool(spec and spec.sticky),
         terms=terms,
@@ -68,8 +69,8 @@ def claim(
     if not values:
         return None
     state, context, secrets, arguments, pinned, inputs, memory = values
-    state, context = json.loads(state), json.loads(context)
-    caller = context["caller"] and Caller(**context["caller"], secrets=json.loads(secrets or "{}"))
+    state, context = from_json(state), from_json(context)
+    caller = context["caller"] and Caller(**context["caller"], secrets=from_json(secrets or "{}"))
     job = Job(
         ref=doorbell.ref,
         tool=doorbell.tool,
@@ -83,7 +84,10 @@ def claim(
         inputs=inputs,
         inheritable=inheritable(memory) if memory else {},
     )
-    return Claim(verdict, job, state.get("attempts", 0), state.get("cancelling", False))
+    successor = None
+    if following := state.get("successor"):
+        successor = doorbell._replace(task_id=f"{following['ref']}.0", tool=following["tool"])
+    return Claim(verdict, job, state.get("attempts", 0), state.get("cancelling", False), successor)
 
 
 def begin(ref: str, token: str, terms: dict[str, Any]) -> Flow[str]:

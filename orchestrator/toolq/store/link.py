@@ -50,13 +50,14 @@ class Link:
 
     def _watch(self, watch: Watch) -> Any:
         """One round trip: Redis runs the read the moment that the pop before it is woken."""
-        waiter = wire.mint_id()
+        waiter = watch.run_id if watch.asked else wire.mint_id()
         ask, read = self._wire.watch_calls(watch, waiter, waiter)
         block_s = min(watch.block_s, wire.SWEEP_EVERY_S)
         pop = self._wire.pop_inbox(waiter, block_s)
-        packed = [self._wire.pack(ask), pop, self._wire.pack(read)]
-        asked, woken, answer = self._insist(packed, read.patience_s, block_s, read.durable)
-        self._wire.unpack(asked)
+        packed = [*([] if watch.asked else [self._wire.pack(ask)]), pop, self._wire.pack(read)]
+        *asked, woken, answer = self._insist(packed, read.patience_s, block_s, read.durable)
+        for reply in asked:
+            self._wire.unpack(reply)
         if woken is None and self._wire.sweep_is_due():
             self._answer(Call("sweep", {}, patience_s=read.patience_s))
         return self._wire.unpack(answer)

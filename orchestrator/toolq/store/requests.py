@@ -33,6 +33,8 @@ class Watch:
     after: int | None
     read: Call
     block_s: float
+    asked: bool = False
+    """`submit` has asked for the wake-up already, with the run's id as inbox and waiter."""
 
 
 @dataclass(slots=True)

@@ -21,6 +21,8 @@ class RunRef(NamedTuple):
     id: str
     trace_id: str
     cursor: str | None = None
+    watched_until: float = 0
+    """Until then, the wake-up that `submit` asked for is sure to be in its inbox or to come."""
 
 
 def find(run_id: str, caller: Caller | None) -> Flow[RunRef]:
@@ -64,7 +66,7 @@ def read(run_id: str) -> Flow[Snapshot]:
     return read_snapshot(answer.about(run_id).values)
 
 
-def wait(run_id: str, timeout_s: float | None) -> Flow[Snapshot]:
+def wait(run_id: str, timeout_s: float | None, *, watched: bool = False) -> Flow[Snapshot]:
     """Rides out a Redis outage for as long as it is allowed to wait."""
     deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
     asked = {"run_id": run_id, "handing_out": True}
@@ -72,7 +74,8 @@ def wait(run_id: str, timeout_s: float | None) -> Flow[Snapshot]:
         if_at_rest = Call(
             "read_run", {**asked, "if_at_rest": True}, patience_s=left_s + _LAST_READ_S
         )
-        answer = yield Watch(run_id, None, if_at_rest, left_s)
+        answer = yield Watch(run_id, None, if_at_rest, left_s, asked=watched)
+        watched = False
         if answer.about(run_id).verdict == "ok":
             return read_snapshot(answer.values)
     answer = yield Call("read_run", asked)

@@ -14,8 +14,10 @@ BUCKET_RATIO = 1.2
 
 # In order: each uses only those before it.
 _LIBRARY = (
-    "records", "audit", "phases", "breaker", "limits", "memos", "settle", "begin", "commit"
+    "records", "audit", "commit", "phases", "breaker", "limits", "memos", "settle", "begin"
 )  # fmt: skip
+# Lua builds every function anew each time that a script runs, so a waiter's do without the rest.
+_WAITERS_SCRIPTS, _WAITERS_LIBRARY = ("watch", "read_run", "read_events"), _LIBRARY[:3]
 
 
 class Script(NamedTuple):
@@ -31,7 +33,7 @@ def scripts() -> dict[str, Script]:
         f"local LANES = {{ {', '.join(map(json.dumps, LANES))} }}\n"
         f"local DOORBELL = [==[{TEMPLATE}]==]\n"
     )
-    library = "\n".join((folder / "lib" / f"{name}.lua").read_text("utf-8") for name in _LIBRARY)
+    parts = {name: (folder / "lib" / f"{name}.lua").read_text("utf-8") for name in _LIBRARY}
     assembled = {}
     for file in folder.iterdir():
         if file.is_file():
@@ -39,6 +41,8 @@ def scripts() -> dict[str, Script]:
             # A full Redis lets accepted runs finish. With no shebang, it refuses submit only at
             # its first write, so that one sent again still finds its run.
             shebang = "" if name == "submit" else "#!lua flags=allow-oom"
+            used = _WAITERS_LIBRARY if name in _WAITERS_SCRIPTS else _LIBRARY
+            library = "\n".join(parts[part] for part in used)
             body = f"return commit((function()\n{file.read_text('utf-8')}\nend)())"
             source = f"{shebang}\n{constants}{library}\n{body}".encode()
             sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()

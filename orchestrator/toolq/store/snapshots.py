@@ -1,11 +1,11 @@
 """Reading a stored run back into results."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
 from toolq.contract import advice
 from toolq.contract.calls import CallResult, Status
+from toolq.contract.encoding import from_json
 from toolq.contract.replies import ParsedCall, Reply
 
 STATUS_OF_PHASE = {
@@ -41,15 +41,15 @@ class Snapshot:
 
 def read_snapshot(values: list[Any]) -> Snapshot:
     finished, stored_context, stored_reply, rows = values
-    context = json.loads(stored_context)
+    context = from_json(stored_context)
     caller = context["caller"] or {}
-    reply = json.loads(stored_reply) if stored_reply else _NO_REPLY_YET
-    states = [json.loads(row[0]) for row in rows]
+    reply = from_json(stored_reply) if stored_reply else _NO_REPLY_YET
+    states = [from_json(row[0]) for row in rows]
     steps, calls = [], []
     for index, (state, (_, arguments, shown, result)) in enumerate(zip(states, rows, strict=True)):
         as_read = reply["steps"][index] if stored_reply else ()
-        steps.append(ParsedCall(state["tool"], json.loads(arguments), state["id"], *as_read))
-        calls.append(_call_result(state, json.loads(shown or arguments), result, states))
+        steps.append(ParsedCall(state["tool"], from_json(arguments), state["id"], *as_read))
+        calls.append(_call_result(state, from_json(shown or arguments), result, states))
     for call_id, name, arguments in reply["overflow"]:
         steps.append(ParsedCall(name, arguments, call_id))
         error = advice.too_many_calls(reply["max_calls"])
@@ -69,7 +69,7 @@ def _call_result(
     state: dict[str, Any], arguments: dict[str, Any], stored: bytes | None, states: list[Any]
 ) -> CallResult:
     status = STATUS_OF_PHASE.get(state["phase"]) or Status(state["status"])
-    result = json.loads(stored) if stored else {}
+    result = from_json(stored) if stored else {}
     unknown = status.settled and state.get("unknown", False)
     error = result.get("error")
     if reason := state.get("reason"):

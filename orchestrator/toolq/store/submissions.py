@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolq.contract.caller import Caller, scope_of
-from toolq.contract.encoding import digest, to_json
+from toolq.contract.encoding import digest, to_exact_json, to_json
 from toolq.contract.errors import UsageError
 from toolq.contract.replies import Reply
 from toolq.planning.graph import Step
@@ -41,13 +41,12 @@ def opening(origin: Origin, settings: Settings, **detail: Any) -> dict[str, Any]
         "data": dict(caller.data),
     }
     try:
-        context = to_json(
+        context = to_exact_json(
             {
                 "caller": stated_caller,
                 "conversation_id": conversation_id,
                 "traceparent": origin.traceparent,
-            },
-            exact=True,
+            }
         )
     except (TypeError, ValueError) as error:
         raise UsageError(f"The caller's data must be JSON: {error}.") from None

@@ -2,7 +2,7 @@
 
 import json
 import logging
-import secrets
+import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, cast
 import hiredis
 import redis
 
+from toolq.contract.encoding import from_json
 from toolq.contract.errors import RedisUnavailable, ToolqError
 from toolq.settings import Settings
 from toolq.store.address import Address
@@ -72,7 +73,7 @@ class Wire:
             raise ToolqError(f"Redis at {self.address.shown} refused a script: {reply}") from reply
         verdict, values, events = reply
         for event in events:
-            fields = json.loads(event)
+            fields = from_json(event)
             for listener in self.listeners:
                 listener(fields)
             if audit_log.isEnabledFor(logging.INFO):
@@ -119,7 +120,7 @@ class Wire:
 
 
 def mint_id() -> str:
-    return secrets.token_hex(12)
+    return os.urandom(12).hex()
 
 
 def load_scripts() -> list[bytes]:

@@ -30,7 +30,7 @@ class CallSpan:
     ) -> None:
         self._span: Any = None
         self.traceparent = parent
-        if not _in_use():
+        if not _is_recording():
             return
         from opentelemetry import trace
 
@@ -82,6 +82,12 @@ def flush() -> None:
 
 def _in_use() -> bool:
     return "opentelemetry.trace" in sys.modules
+
+
+def _is_recording() -> bool:
+    """redis-py imports OpenTelemetry wherever it is installed, set up or not."""
+    trace = sys.modules.get("opentelemetry.trace")
+    return trace is not None and type(trace.get_tracer_provider()) is not trace.ProxyTracerProvider
 
 
 def _traceparent_of(span: Any) -> str | None:

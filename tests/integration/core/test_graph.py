@@ -1,7 +1,9 @@
 import pytest
 
 from tests.harness import eventually, openai_reply, step
+from tests.integration.core.conftest import BOX
 from toolq import PlanError
+from toolq.store import runs
 
 
 def statuses(calls):
@@ -140,3 +142,18 @@ def test_a_reply_of_800_calls_has_every_id_answered(fleet):
     assert statuses(result.calls) == ["success"] * 256 + ["skipped"] * 544
     assert "TOOLQ_MAX_CALLS" in result.calls[-1].error
     assert [m["tool_call_id"] for m in result.tool_messages()] == [f"call_{n}" for n in range(800)]
+
+
+def test_a_chain_goes_on_in_its_slot_and_gives_it_back_however_it_ends(new_fleet, ledger):
+    fleet = new_fleet(concurrency=1)
+    fleet.start_workers(BOX)
+    stopped = fleet.submit(step("hold", ledger=ledger), step("write", 0, ledger=ledger))
+    eventually(lambda: ledger.entries)
+    fleet.orchestrator.perform(runs.cancel(stopped.id, by=None, index=1))
+    ledger.open()
+    assert statuses(stopped.wait().calls) == ["success", "cancelled"]
+    assert statuses(fleet.run(step("get_weather"), step("echo", 0)))[1] == "skipped"
+
+    chain = fleet.submit(step("echo"), step("echo", 0), step("echo", 1))
+    assert statuses(chain.wait().calls) == ["success"] * 3
+    assert not [event for event in chain.events() if event.reason == "doorbell_lost"]

@@ -1,10 +1,9 @@
 """From the arguments that the model wrote to those that the tool gets."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
-from toolq.contract.encoding import digest, to_json
+from toolq.contract.encoding import digest, from_json, to_json
 from toolq.contract.limits import Limits
 from toolq.contract.masking import mask_valid
 from toolq.contract.secrets import Secrets
@@ -33,11 +32,11 @@ def read_arguments(
 ) -> Arguments:
     """Raises InvalidArguments or Unresolved. `secrets` learns what to mask as it goes."""
     spec, validator = contract.spec, contract.validator
-    written = json.loads(job.arguments)
+    written = from_json(job.arguments)
     results = _referenced_results(job, secrets, withheld)
     approved = None
     if job.pinned:
-        raw, approved, inherited = json.loads(job.pinned)
+        raw, approved, inherited = from_json(job.pinned)
     else:
         raw = (
             resolve(written, results, limits.max_result_bytes)
@@ -80,8 +79,8 @@ def read_arguments(
 def _referenced_results(job: Job, secrets: Secrets, withheld: Secrets) -> dict[int, Any]:
     results = {}
     for index, result, stored_private in job.inputs:
-        private = json.loads(stored_private) if stored_private else {}
-        results[index] = (private if "value" in private else json.loads(result))["value"]
+        private = from_json(stored_private) if stored_private else {}
+        results[index] = (private if "value" in private else from_json(result))["value"]
         withheld.values.update(private.get("withheld", ()))
         secrets.values.update(private.get("withheld", ()), private.get("masked", ()))
     return results

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from toolq_worker.execution.messages import Order, Outcome, Prepared, Progress
 from toolq_worker.runners.base import Listener, RunnerDied
@@ -75,8 +75,7 @@ class ProcessRunner(asyncio.Protocol):
         self._transport.write_eof()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.Transport)
-        self._transport = transport
+        self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data

@@ -1,7 +1,7 @@
 -- queued -> claimed, for the worker that answers a doorbell. With `terms`, for a tool that has no
 -- gate to check its arguments against, it goes on through `begin`.
 -- Input: ref, tool, version (this worker's, if it has the tool), token, worker, lease_ms,
---   isolated, sticky, terms.
+--   lane, sticky, terms.
 -- Replies: (claimed | go | open)(state, context, secrets, arguments, pinned,
 --   inputs, memory) | taken | handed_back | newer_format
 
@@ -19,7 +19,7 @@ if call.phase == "queued" then
     return "taken"
   end
   -- A stray copy of a doorbell from before the call became a suspect.
-  if call.suspect and not input.isolated then return "taken" end
+  if call.suspect and input.lane ~= "process" then return "taken" end
   if call.version ~= input.version and release_is_live(call.toolbox, call.release, input.lease_ms) then
     call.hand_backs = (call.hand_backs or 0) + 1
     if call.hand_backs <= QUICK_HAND_BACKS then
@@ -49,7 +49,11 @@ local memory = input.sticky and run.conversation
 local context, secrets, arguments, pinned = unpack(redis.call(
   "HMGET", run.key, "context", "secrets", "arguments:" .. call.index, "pinned:" .. call.index
 ))
+local next_up = call.dependents and load_call(run, call.dependents[1].index)
+local can_follow_on = next_up and next_up.phase == "waiting" and next_up.blockers == 1
+  and next_up.toolbox == call.toolbox and next_up.lane == input.lane
 local state = cjson.encode({
   trace = run.trace, id = call.id, attempts = call.attempts, cancelling = call.cancelling,
+  successor = can_follow_on and { ref = next_up.ref, tool = next_up.tool } or nil,
 })
 return verdict, state, context, secrets, arguments, pinned, inputs, memory

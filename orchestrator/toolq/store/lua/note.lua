@@ -3,10 +3,10 @@
 -- Replies: ok
 
 if redis.call("EXISTS", key("events", input.id)) == 1 then return end
-local note, expires = { trace = input.trace, events = {} }, now + input.trace_ms
+local note, expires = { trace = input.trace, events = {}, work = {} }, now + input.trace_ms
 loaded[#loaded + 1] = note
 emit(note, input.kind, {}, blob(input.detail))
-note.dirty = false
+note.work.dirty = false
 append_events(input.id, note.events, true, expires)
 redis.call("PEXPIREAT", key("events", input.id), expires)
 join_trace(input.trace_key, input.id, expires)

@@ -1,6 +1,6 @@
 -- claimed or running -> settled, on the word of the worker that holds the lease.
 -- Input: ref, token, worker, status, attempts, and any of reason, result, private, shown, detail,
---   duration_ms, unknown, may_have_happened, healthy, sticky, last_cached, and late, for a tool
+--   duration_ms, unknown, may_have_happened, healthy, sticky, last_cached, successor, and late, for a tool
 --   that returned although it had been stopped.
 -- Replies: ok | late
 

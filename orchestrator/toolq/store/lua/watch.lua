@@ -11,5 +11,5 @@ end
 run.watchers = run.watchers or {}
 if not run.watchers[input.waiter] then
   run.watchers[input.waiter] = { inbox = input.inbox, after = input.after }
-  run.dirty = true
+  run.work.dirty = true
 end

@@ -2,6 +2,8 @@
 
 local STATS_KEPT_MS = 7 * 24 * HOUR_MS
 local MOST_INVENTED_NAMES = 500
+-- Well within what Lua can unpack.
+local MOST_ARGUMENTS = 1000
 
 -- `fields` is a table of our own; `detail` is a JSON object from Python, spliced in unread.
 local function emit(run, kind, fields, detail)
@@ -11,7 +13,7 @@ local function emit(run, kind, fields, detail)
     event = string.sub(event, 1, -2) .. "," .. string.sub(detail, 2)
   end
   run.events[#run.events + 1] = event
-  run.dirty = true
+  run.work.dirty = true
 end
 
 local function emit_call(call, kind, fields, detail)
@@ -33,10 +35,11 @@ end
 
 -- Returns the position of the last event in its log.
 local function append_events(log, events, is_new, expires)
+  if is_new then events[1] = '{"format":' .. FORMAT .. "," .. string.sub(events[1], 2) end
   local last
-  for _, event in ipairs(events) do
-    if is_new and not last then event = '{"format":' .. FORMAT .. "," .. string.sub(event, 2) end
-    last = redis.call("RPUSH", key("events", log), event)
+  for from = 1, #events, MOST_ARGUMENTS do
+    local to = math.min(from + MOST_ARGUMENTS - 1, #events)
+    last = redis.call("RPUSH", key("events", log), unpack(events, from, to))
   end
   redis.call("XADD", key("audit"), "*", "log", log, "from", last - #events, "to", last - 1)
   keep_until(key("audit"), expires)

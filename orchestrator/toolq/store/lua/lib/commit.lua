@@ -20,7 +20,7 @@ end
 
 local function stop_watching(run, waiter)
   if waiter and run.watchers and run.watchers[waiter] then
-    run.watchers[waiter], run.dirty = nil, true
+    run.watchers[waiter], run.work.dirty = nil, true
   end
 end
 
@@ -59,8 +59,9 @@ local function expire_at(run, last_activity)
   end
   if run.finished then return end
   for _, index in ipairs(indexes_of(run.scope, run.conversation)) do keep_until(index, expires) end
-  keep_until(key("runs", "open"), expires)
-  keep_until(key("runs", "asking"), expires)
+  for _, name in ipairs({ "open", "asking" }) do
+    if run["listed_" .. name] then keep_until(key("runs", name), expires) end
+  end
 end
 
 local function list_if(run, name, belongs)
@@ -81,8 +82,8 @@ local function save(run)
   end
   if finishing then finish(run) end
   -- An open run is kept well past its next deadline, in case nobody sweeps for a while.
-  local extending = not run.finished and run.held_until < run.due + HOUR_MS / 2
-  if extending then run.held_until = run.due + HOUR_MS end
+  local extending = not run.finished and run.held_until < run.work.due + HOUR_MS / 2
+  if extending then run.held_until = run.work.due + HOUR_MS end
 
   list_if(run, "open", not run.finished)
   list_if(run, "asking", run.asking > 0)
@@ -106,7 +107,7 @@ end
 local function commit(verdict, ...)
   local written = {}
   for _, run in ipairs(loaded) do
-    if run.dirty then save(run) end
+    if run.work.dirty then save(run) end
     for _, event in ipairs(input.echo and run.events or {}) do written[#written + 1] = event end
   end
   return { verdict or "ok", { ... }, written }

@@ -23,8 +23,8 @@ end
 -- Has the sweep look at the call at that time.
 local function schedule(call, at)
   redis.call("ZADD", key("due"), at, call.ref)
-  call.run.due = math.max(call.run.due, at)
-  call.run.dirty = true
+  call.run.work.due = math.max(call.run.work.due, at)
+  call.run.work.dirty = true
 end
 
 local function move(call, phase)
@@ -57,11 +57,14 @@ local function ring(call, first)
   local number = digits(head and head - 1 or now_us + rings)
   call.rings = (call.rings or 0) + 1
   call.missing = nil
-  local doorbell = string.gsub(DOORBELL, "%$(%a+)", {
-    id = call.ref .. "." .. call.rings, number = number, tool = call.tool,
-    trace = cjson.encode(call.run.trace), queue = string.sub(queue, #PREFIX + 2),
-  })
-  redis.call(first and "RPUSH" or "LPUSH", queue, doorbell)
+  -- A successor's worker is about to claim it unrung. If it does not, this is a lost doorbell.
+  if call.ref ~= input.successor then
+    local doorbell = string.gsub(DOORBELL, "%$(%a+)", {
+      id = call.ref .. "." .. call.rings, number = number, tool = call.tool,
+      trace = cjson.encode(call.run.trace), queue = string.sub(queue, #PREFIX + 2),
+    })
+    redis.call(first and "RPUSH" or "LPUSH", queue, doorbell)
+  end
   redis.call("ZADD", key("rung", call.toolbox, call.lane), number, call.ref)
   schedule(call, call.queued_at + call.run.start_within_ms)
 end

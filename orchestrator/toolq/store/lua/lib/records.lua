@@ -15,8 +15,9 @@ local function blob(position)
   return position and ARGV[2 + position]
 end
 
-local function key(...)
-  return PREFIX .. ":" .. table.concat({ ... }, ":")
+local function key(kind, name, part)
+  if part then return PREFIX .. ":" .. kind .. ":" .. name .. ":" .. part end
+  return name and PREFIX .. ":" .. kind .. ":" .. name or PREFIX .. ":" .. kind
 end
 
 -- Lua prints only 14 digits by itself, and a time in microseconds has 16.
@@ -35,14 +36,13 @@ local runs, loaded = {}, {}
 
 -- What belongs to this execution alone sits behind a metatable, where cjson does not look.
 local function with_scratch(record, scratch)
-  return setmetatable(record, { __index = scratch, __newindex = function(_, field, value)
-    rawset(scratch[field] == nil and record or scratch, field, value)
-  end })
+  scratch.__index = scratch
+  return setmetatable(record, scratch)
 end
 
 local function open_run(id, state)
   local run = with_scratch(state, {
-    id = id, key = key("run", id), calls = {}, changed = {}, events = {}, dirty = false, due = now,
+    id = id, key = key("run", id), calls = {}, changed = {}, events = {}, work = { due = now },
   })
   runs[id] = run
   loaded[#loaded + 1] = run
@@ -88,7 +88,7 @@ end
 
 local function touch(call)
   call.run.changed[call.index] = true
-  call.run.dirty = true
+  call.run.work.dirty = true
 end
 
 local function put(call, part, value)

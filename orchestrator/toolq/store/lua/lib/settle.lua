@@ -129,7 +129,7 @@ end
 
 local function seal(run)
   if run.streamed then redis.call("ZREM", key("due"), run.id) end
-  run.sealed, run.dirty = true, true
+  run.sealed, run.work.dirty = true, true
 end
 
 -- Ends a streamed run whose reply will never come.

@@ -1,0 +1,37 @@
+"""`make bench`: prints the tables of docs/performance.md. Name parts to run only those."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import against_peers, chart, felt, flatness, footprint
+from tests.harness import RedisServer
+from toolq.embedded.redis_server import DURABLE
+
+# Name: Redis's options, and the measurement.
+PARTS = {
+    "peers": ((), lambda url, folder: against_peers.measure(url, folder, "Without persistence")),
+    "durable": (
+        DURABLE,
+        lambda url, folder: against_peers.measure(url, folder, "With appendfsync always"),
+    ),
+    "footprint": ((), footprint.measure),
+    "flatness": ((), flatness.measure),
+    "felt": ((), felt.measure),
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}")
+parser.add_argument("--chart", help="where to save the chart of the peers part")
+options = parser.parse_args()
+
+for name in options.parts or PARTS:
+    redis_options, measure = PARTS[name]
+    with tempfile.TemporaryDirectory() as folder:
+        server = RedisServer(Path(folder, "redis"), *redis_options)
+        try:
+            measured = measure(server.url, Path(folder))
+        finally:
+            server.kill()
+    if name == "peers" and options.chart:
+        chart.draw(measured, options.chart)

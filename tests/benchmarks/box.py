@@ -1,0 +1,46 @@
+import asyncio
+import time
+from pathlib import Path
+
+from toolq import Toolbox
+
+tools = Toolbox("bench")
+
+
+@tools.tool()
+async def noop(value: int = 0) -> int:
+    """Do nothing."""
+    return value
+
+
+@tools.tool()
+def noop_sync(value: int = 0) -> int:
+    """Do nothing."""
+    return value
+
+
+@tools.tool(effect="read")
+async def nap(seconds: float, after: float = 0) -> float:
+    """Wait."""
+    await asyncio.sleep(seconds)
+    return seconds
+
+
+@tools.tool(effect="read")
+def nap_sync(seconds: float) -> None:
+    """Wait."""
+    time.sleep(seconds)
+
+
+@tools.tool(timeout_ms=200, breaker=None)
+async def overstay(started: str) -> None:
+    """Outlast the timeout."""
+    Path(started).write_text(str(time.monotonic()))
+    await asyncio.sleep(60)
+
+
+@tools.tool(timeout_ms=200, breaker=None)
+def overstay_sync(started: str) -> None:
+    """Outlast the timeout."""
+    Path(started).write_text(str(time.monotonic()))
+    time.sleep(60)

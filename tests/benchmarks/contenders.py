@@ -1,0 +1,131 @@
+"""toolq and its peers behind one interface, each with one worker, on one Redis."""
+
+import asyncio
+import os
+import runpy
+import sys
+
+import psutil
+
+from tests.harness import ROOT, Fleet, Process, openai_reply
+
+BOX = "tests.benchmarks.box:tools"
+
+
+class Toolq:
+    """With its defaults, from `submit(reply)` to `wait()`."""
+
+    def __init__(self, fleet, tool):
+        self._orchestrator, self._tool = fleet.orchestrator, tool
+
+    def _submit(self, *values):
+        return self._orchestrator.submit(
+            openai_reply(*[(self._tool, {"value": v}) for v in values])
+        )
+
+    def one(self):
+        return self._submit(1).wait().calls[0].value
+
+    def parallel(self, count):
+        return sum(call.value for call in self._submit(*[1] * count).wait().calls)
+
+    def chain(self, count):
+        links = [f"{{step_{n}.result}}" for n in range(count - 1)]
+        return self._submit(1, *links).wait().calls[-1].value
+
+    def burst(self, count):
+        return sum(run.wait().calls[0].value for run in [self._submit(1) for _ in range(count)])
+
+
+class Peer:
+    def __init__(self, module, url, folder, *command):
+        os.environ["BENCH_REDIS_URL"] = url
+        self.app = runpy.run_path(str(ROOT / "tests/benchmarks/peers" / f"{module}.py"))
+        self._worker = Process([sys.executable, "-m", *command], folder / f"{module}.log")
+
+    def one(self):
+        return self.burst(1)
+
+    def parallel(self, count):
+        return self.burst(count)
+
+    def chain(self, count):
+        for _ in range(count):
+            value = self.one()
+        return value
+
+    def close(self):
+        for child in psutil.Process(self._worker.pid).children(recursive=True):
+            child.kill()
+        self._worker.kill()
+
+
+class BareCelery(Peer):
+    """Results are collected one by one, since `group().get()` would add half a second."""
+
+    def __init__(self, url, folder, pool, concurrency):
+        options = (
+            "--pool",
+            pool,
+            "--concurrency",
+            str(concurrency),
+            "--queues",
+            pool,
+            "--hostname",
+            pool,
+        )
+        worker = ("celery", "--app", "tests.benchmarks.peers.celery_app", "worker", *options)
+        super().__init__("celery_app", url, folder, *worker, "--without-gossip", "--without-mingle")
+        self._noop = self.app["noop"].s().set(queue=pool)
+
+    def burst(self, count):
+        return sum(result.get(60) for result in [self._noop.delay(1) for _ in range(count)])
+
+    def chain(self, count):
+        links = self._noop.clone((1,))
+        for _ in range(count - 1):
+            links |= self._noop.clone()
+        return links.delay().get(60)
+
+
+class Dramatiq(Peer):
+    def __init__(self, url, folder):
+        worker = ("dramatiq", "tests.benchmarks.peers.dramatiq_app", "--processes", "1")
+        super().__init__("dramatiq_app", url, folder, *worker)
+
+    def burst(self, count):
+        sent = [self.app["noop"].send(1) for _ in range(count)]
+        backend = self.app["broker"].get_results_backend()
+        return sum(
+            message.get_result(backend=backend, block=True, timeout=60_000) for message in sent
+        )
+
+
+class Taskiq(Peer):
+    def __init__(self, url, folder):
+        worker = ("taskiq", "worker", "tests.benchmarks.peers.taskiq_app:broker", "--workers", "1")
+        super().__init__("taskiq_app", url, folder, *worker, "--log-level", "WARNING")
+        self._loop = asyncio.Runner()
+
+    def burst(self, count):
+        async def send_and_collect():
+            sent = [await self.app["noop"].kiq(1) for _ in range(count)]
+            return sum([(await task.wait_result(0.001, 60)).return_value for task in sent])
+
+        return self._loop.run(send_and_collect())
+
+
+def start_all(url, folder, stack):
+    """By name. `stack` is an ExitStack, which stops them."""
+    fleet = Fleet(url, folder)
+    stack.callback(fleet.close)
+    fleet.start_workers(BOX)
+    peers = {
+        "Celery prefork": BareCelery(url, folder, "prefork", 2),
+        "Celery threads": BareCelery(url, folder, "threads", 2),
+        "taskiq": Taskiq(url, folder),
+        "Dramatiq": Dramatiq(url, folder),
+    }
+    for peer in peers.values():
+        stack.callback(peer.close)
+    return {"toolq async": Toolq(fleet, "noop"), "toolq sync": Toolq(fleet, "noop_sync"), **peers}

@@ -1,0 +1,78 @@
+"""Whether a call costs the same when everything around it grows."""
+
+import asyncio
+from statistics import median
+
+from tests.benchmarks.contenders import BOX, Toolq
+from tests.benchmarks.measuring import print_table, timed_ms
+from tests.harness import Fleet, openai_reply, step
+from toolq import Toolbox
+from toolq.store import catalog
+
+
+def measure(url, folder):
+    """Each pair is measured turn about, on two fleets that differ in the one thing."""
+    small, large = Fleet(url, folder / "small"), Fleet(url, folder / "large")
+    for fleet in (small, large):
+        fleet.start_workers(BOX)
+    one, other = Toolq(small, "noop"), Toolq(large, "noop")
+    rows = []
+
+    def compare(name, first, second):
+        pairs = [(first(), second()) for _ in range(200)]
+        before, after = (median(side) for side in zip(*pairs, strict=True))
+        rows.append([name, f"{before:.2f}", f"{after:.2f}", f"{after / before:.2f}"])
+
+    compare(
+        "25 to 250 calls a run",
+        lambda: timed_ms(one.parallel, 25) / 25,
+        lambda: timed_ms(one.parallel, 250) / 250,
+    )
+
+    _publish_extra_tools(large, 5000)
+    compare("10 to 5,000 tools", lambda: timed_ms(one.one), lambda: timed_ms(other.one))
+
+    before = median(timed_ms(one.one) for _ in range(1000))
+    for _ in range(100):
+        one.burst(1000)
+    after = median(timed_ms(one.one) for _ in range(1000))
+    rows.append(
+        ["1,000 to 100,000 runs held", f"{before:.2f}", f"{after:.2f}", f"{after / before:.2f}"]
+    )
+
+    before, after = asyncio.run(_with_waiters(small, 2000))
+    rows.append(
+        ["0 to 2,000 async waiters", f"{before:.2f}", f"{after:.2f}", f"{after / before:.2f}"]
+    )
+    for fleet in (small, large):
+        fleet.close()
+    print_table("Flatness: ms a call", ["", "Small", "Large", "Ratio"], rows)
+
+
+def _publish_extra_tools(fleet, count):
+    tools = Toolbox("many")
+    for number in range(count):
+        tools.register(lambda city="": None, name=f"tool_{number}")
+    fleet.orchestrator.perform(catalog.publish(tools))
+
+
+async def _with_waiters(fleet, count):
+    loop = asyncio.get_running_loop()
+    async with fleet.async_orchestrator() as orchestrator:
+
+        async def one_ms():
+            began = loop.time()
+            await (await orchestrator.submit(openai_reply(("noop", {})))).wait()
+            return (loop.time() - began) * 1000
+
+        before = median([await one_ms() for _ in range(500)])
+        _publish_extra_tools(fleet, 1)
+        # Calls that no worker serves, so that they wait without taking the worker's slots.
+        held = [await orchestrator.submit_plan([step("tool_0")]) for _ in range(count)]
+        waiters = asyncio.gather(*[run.wait() for run in held])
+        await asyncio.sleep(2)
+        after = median([await one_ms() for _ in range(500)])
+        assert not waiters.done()
+        await asyncio.gather(*[run.cancel() for run in held])
+        await waiters
+    return before, after

@@ -1,0 +1,68 @@
+"""Memory, how fast a tool is stopped, and what importing costs."""
+
+import subprocess
+import sys
+import time
+from statistics import median
+
+import psutil
+
+from tests.benchmarks.contenders import BOX
+from tests.benchmarks.measuring import print_table, summary
+from tests.harness import Fleet, eventually, step
+
+
+def measure(url, folder):
+    rows = [
+        ["1,000 concurrent async calls, PSS", f"{_busy_pss_mb(url, folder, 'nap', 1000):.0f} MB"],
+        ["32 busy sync slots, PSS", f"{_busy_pss_mb(url, folder, 'nap_sync', 32):.0f} MB"],
+    ]
+    fleet = Fleet(url, folder)
+    fleet.start_workers(BOX)
+    for tool in ("overstay", "overstay_sync"):
+        for stop in (_timeout_ms, _cancel_ms):
+            taken = [stop(fleet, tool, folder / "started") for _ in range(30)]
+            rows.append(
+                [f"{stop.__name__[1:-3]} of {tool}, until the caller knows", f"{summary(taken)} ms"]
+            )
+    fleet.close()
+    for statement in (
+        "import toolq",
+        "from toolq import Toolbox",
+        "from toolq import Orchestrator",
+    ):
+        rows.append([f"`{statement}`", f"{median(_import_ms(statement) for _ in range(7)):.0f} ms"])
+    print_table("Footprint", ["", "Measured"], rows)
+
+
+def _busy_pss_mb(url, folder, tool, count):
+    """Of the worker and all its processes, while every call is running."""
+    fleet = Fleet(url, folder / tool)
+    (worker,) = fleet.start_workers(BOX)
+    runs = [fleet.submit(step(tool, seconds=5)) for _ in range(count)]
+    eventually(lambda: len(worker.entries("started")) == count)
+    root = psutil.Process(worker.pid)
+    pss = sum(process.memory_full_info().pss for process in (root, *root.children(recursive=True)))
+    assert not worker.entries("settled")
+    assert all(run.wait().calls[0].status == "success" for run in runs)
+    fleet.close()
+    return pss / 1e6
+
+
+def _timeout_ms(fleet, tool, started):
+    assert fleet.call(tool, started=str(started)).status == "timeout"
+    return (time.monotonic() - float(started.read_text())) * 1000 - 200
+
+
+def _cancel_ms(fleet, tool, started):
+    started.unlink(missing_ok=True)
+    run = fleet.submit(step(tool, started=str(started)))
+    eventually(started.exists)
+    began = time.monotonic()
+    assert run.cancel().calls[0].status == "cancelled"
+    return (time.monotonic() - began) * 1000
+
+
+def _import_ms(statement):
+    script = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+    return float(subprocess.check_output([sys.executable, "-c", script])) * 1000
