@@ -2,19 +2,18 @@
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import against_peers, chart, felt, flatness, footprint
+from tests.benchmarks import against_peers, chart, felt, flatness, footprint, tuning
 from tests.harness import RedisServer
 from toolq.embedded.redis_server import DURABLE
 
 # Name: Redis's options, and the measurement.
 PARTS = {
-    "peers": ((), lambda url, folder: against_peers.measure(url, folder, "Without persistence")),
-    "durable": (
-        DURABLE,
-        lambda url, folder: against_peers.measure(url, folder, "With appendfsync always"),
-    ),
+    "tuning": ((), tuning.measure),
+    "peers": ((), partial(against_peers.measure, title="No persistence", rounds=10, idle=True)),
+    "durable": (DURABLE, partial(against_peers.measure, title="With fsync", rounds=4, idle=False)),
     "footprint": ((), footprint.measure),
     "flatness": ((), flatness.measure),
     "felt": ((), felt.measure),

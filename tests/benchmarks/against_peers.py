@@ -8,7 +8,7 @@ from statistics import median
 from tests.benchmarks.contenders import start_all
 from tests.benchmarks.measuring import print_table, summary, timed_ms
 
-ROUNDS, BURST = 10, 1000
+BURST = 1000
 # Name: method, its argument, the right result, samples a round.
 WORK = {
     "One call": ("one", (), 1, 30),
@@ -19,7 +19,7 @@ WORK = {
 SLOW_MS = 150
 
 
-def measure(url, folder, title):
+def measure(url, folder, title, *, rounds, idle):
     """Prints a table, and returns the medians by work and contender."""
     samples = defaultdict(lambda: defaultdict(list))
     with ExitStack() as stack:
@@ -27,7 +27,7 @@ def measure(url, folder, title):
         for contender in contenders.values():
             contender.burst(200)
             contender.parallel(8)
-        for round_ in range(ROUNDS):
+        for round_ in range(rounds):
             for name, contender in contenders.items():
                 for work, (method, arguments, right, count) in WORK.items():
                     contender.one()
@@ -41,8 +41,8 @@ def measure(url, folder, title):
                     samples["Calls a second"][name].append(
                         BURST * 1000 / timed_ms(contender.burst, BURST, expect=BURST)
                     )
-        for name, contender in contenders.items():
-            for _ in range(5 if name == "toolq async" else 1):
+        for _ in range(3 if idle else 0):
+            for name, contender in contenders.items():
                 time.sleep(5)
                 samples["After 5 s idle"][name].append(timed_ms(contender.one, expect=1))
 
@@ -59,29 +59,23 @@ def measure(url, folder, title):
     ]
     print_table(f"{title}: ms, median / p99", ["", *contenders], rows)
     print_table(
-        f"{title}: ratios", ["", "toolq / Celery"], [[n, f"{r:.2f}"] for n, r in ratios(medians)]
+        f"{title}: ratios", ["", "toolq's ratio"], [[n, f"{r:.2f}"] for n, r in ratios(medians)]
     )
     return medians
 
 
 def ratios(medians):
-    def celerys(work):
-        return [medians[work]["Celery prefork"], medians[work]["Celery threads"]]
-
+    pools = ("Celery prefork", "Celery threads")
     for work in WORK:
+        times = medians[work]
         yield (
-            f"{work}, async, against the best pool",
-            medians[work]["toolq async"] / min(celerys(work)),
+            f"{work}, against Celery's best",
+            times["toolq async"] / min(map(times.get, pools)),
         )
-    yield (
-        "One call, sync, against prefork",
-        medians["One call"]["toolq sync"] / celerys("One call")[0],
-    )
-    yield (
-        "Calls a second, against the best pool",
-        medians["Calls a second"]["toolq async"] / max(celerys("Calls a second")),
-    )
-    yield (
-        "After 5 s idle, against toolq warm",
-        medians["After 5 s idle"]["toolq async"] / medians["One call"]["toolq async"],
-    )
+    one, rates = medians["One call"], medians["Calls a second"]
+    yield "One sync call, against prefork", one["toolq sync"] / one["Celery prefork"]
+    yield "Calls a second, against Celery's best", rates["toolq async"] / max(map(rates.get, pools))
+    if "Dramatiq" in rates:
+        yield "Calls a second, against Dramatiq", rates["toolq async"] / rates["Dramatiq"]
+    if idle := medians.get("After 5 s idle"):
+        yield "After 5 s idle, against warm", idle["toolq async"] / one["toolq async"]

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import time
 from pathlib import Path
 
@@ -35,12 +36,15 @@ def nap_sync(seconds: float) -> None:
 @tools.tool(timeout_ms=200, breaker=None)
 async def overstay(started: str) -> None:
     """Outlast the timeout."""
-    Path(started).write_text(str(time.monotonic()))
-    await asyncio.sleep(60)
+    Path(started).write_text(f"{time.monotonic()} 0")
+    try:
+        await asyncio.sleep(60)
+    finally:
+        Path(f"{started}.stopped").touch()
 
 
 @tools.tool(timeout_ms=200, breaker=None)
 def overstay_sync(started: str) -> None:
     """Outlast the timeout."""
-    Path(started).write_text(str(time.monotonic()))
+    Path(started).write_text(f"{time.monotonic()} {os.getpid()}")
     time.sleep(60)

@@ -4,12 +4,16 @@ import asyncio
 import os
 import runpy
 import sys
+from contextlib import closing
+from importlib.util import find_spec
 
 import psutil
 
 from tests.harness import ROOT, Fleet, Process, openai_reply
 
 BOX = "tests.benchmarks.box:tools"
+# Chosen by the `tuning` part.
+CELERY_CONCURRENCY = {"prefork": 8, "threads": 2}
 
 
 class Toolq:
@@ -64,19 +68,20 @@ class BareCelery(Peer):
     """Results are collected one by one, since `group().get()` would add half a second."""
 
     def __init__(self, url, folder, pool, concurrency):
+        queue = f"{pool}{concurrency}"
         options = (
             "--pool",
             pool,
             "--concurrency",
             str(concurrency),
             "--queues",
-            pool,
+            queue,
             "--hostname",
-            pool,
+            queue,
         )
         worker = ("celery", "--app", "tests.benchmarks.peers.celery_app", "worker", *options)
         super().__init__("celery_app", url, folder, *worker, "--without-gossip", "--without-mingle")
-        self._noop = self.app["noop"].s().set(queue=pool)
+        self._noop = self.app["noop"].s().set(queue=queue)
 
     def burst(self, count):
         return sum(result.get(60) for result in [self._noop.delay(1) for _ in range(count)])
@@ -120,12 +125,12 @@ def start_all(url, folder, stack):
     fleet = Fleet(url, folder)
     stack.callback(fleet.close)
     fleet.start_workers(BOX)
-    peers = {
-        "Celery prefork": BareCelery(url, folder, "prefork", 2),
-        "Celery threads": BareCelery(url, folder, "threads", 2),
-        "taskiq": Taskiq(url, folder),
-        "Dramatiq": Dramatiq(url, folder),
-    }
-    for peer in peers.values():
-        stack.callback(peer.close)
-    return {"toolq async": Toolq(fleet, "noop"), "toolq sync": Toolq(fleet, "noop_sync"), **peers}
+    started = {"toolq async": Toolq(fleet, "noop"), "toolq sync": Toolq(fleet, "noop_sync")}
+    for pool, concurrency in CELERY_CONCURRENCY.items():
+        started[f"Celery {pool}"] = stack.enter_context(
+            closing(BareCelery(url, folder, pool, concurrency))
+        )
+    for name, peer in (("taskiq", Taskiq), ("Dramatiq", Dramatiq)):
+        if find_spec(name.lower()):
+            started[name] = stack.enter_context(closing(peer(url, folder)))
+    return started

@@ -5,21 +5,22 @@ from statistics import median
 
 from tests.benchmarks.contenders import BOX, Toolq
 from tests.benchmarks.measuring import print_table, timed_ms
-from tests.harness import Fleet, openai_reply, step
+from tests.harness import Fleet, RedisServer, openai_reply, step
 from toolq import Toolbox
 from toolq.store import catalog
 
 
 def measure(url, folder):
-    """Each pair is measured turn about, on two fleets that differ in the one thing."""
-    small, large = Fleet(url, folder / "small"), Fleet(url, folder / "large")
+    """Pairs are measured turn about on two fleets, but for the waiters, which share a process."""
+    second_redis = RedisServer(folder / "second")
+    small, large = Fleet(url, folder / "small"), Fleet(second_redis.url, folder / "large")
     for fleet in (small, large):
         fleet.start_workers(BOX)
     one, other = Toolq(small, "noop"), Toolq(large, "noop")
     rows = []
 
-    def compare(name, first, second):
-        pairs = [(first(), second()) for _ in range(200)]
+    def compare(name, first, second, count=200):
+        pairs = [(first(), second()) for _ in range(count)]
         before, after = (median(side) for side in zip(*pairs, strict=True))
         rows.append([name, f"{before:.2f}", f"{after:.2f}", f"{after / before:.2f}"])
 
@@ -27,18 +28,18 @@ def measure(url, folder):
         "25 to 250 calls a run",
         lambda: timed_ms(one.parallel, 25) / 25,
         lambda: timed_ms(one.parallel, 250) / 250,
+        count=20,
     )
 
-    _publish_extra_tools(large, 5000)
+    _publish_extra_tools(small, 4)
+    _publish_extra_tools(large, 4994)
     compare("10 to 5,000 tools", lambda: timed_ms(one.one), lambda: timed_ms(other.one))
 
-    before = median(timed_ms(one.one) for _ in range(1000))
+    _publish_extra_tools(large, 4)
     for _ in range(100):
-        one.burst(1000)
-    after = median(timed_ms(one.one) for _ in range(1000))
-    rows.append(
-        ["1,000 to 100,000 runs held", f"{before:.2f}", f"{after:.2f}", f"{after / before:.2f}"]
-    )
+        other.burst(1000)
+    one.burst(1000 - len(small.orchestrator.runs(limit=1000)))
+    compare("1,000 to 100,000 runs held", lambda: timed_ms(one.one), lambda: timed_ms(other.one))
 
     before, after = asyncio.run(_with_waiters(small, 2000))
     rows.append(
@@ -46,6 +47,7 @@ def measure(url, folder):
     )
     for fleet in (small, large):
         fleet.close()
+    second_redis.kill()
     print_table("Flatness: ms a call", ["", "Small", "Large", "Ratio"], rows)
 
 
@@ -66,7 +68,6 @@ async def _with_waiters(fleet, count):
             return (loop.time() - began) * 1000
 
         before = median([await one_ms() for _ in range(500)])
-        _publish_extra_tools(fleet, 1)
         # Calls that no worker serves, so that they wait without taking the worker's slots.
         held = [await orchestrator.submit_plan([step("tool_0")]) for _ in range(count)]
         waiters = asyncio.gather(*[run.wait() for run in held])

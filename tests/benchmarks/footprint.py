@@ -23,7 +23,10 @@ def measure(url, folder):
         for stop in (_timeout_ms, _cancel_ms):
             taken = [stop(fleet, tool, folder / "started") for _ in range(30)]
             rows.append(
-                [f"{stop.__name__[1:-3]} of {tool}, until the caller knows", f"{summary(taken)} ms"]
+                [
+                    f"{stop.__name__[1:-3]} of {tool}, until stopped",
+                    f"{summary(taken)} ms",
+                ]
             )
     fleet.close()
     for statement in (
@@ -51,16 +54,28 @@ def _busy_pss_mb(url, folder, tool, count):
 
 def _timeout_ms(fleet, tool, started):
     assert fleet.call(tool, started=str(started)).status == "timeout"
-    return (time.monotonic() - float(started.read_text())) * 1000 - 200
+    began = _until_stopped(started)
+    return (time.monotonic() - began) * 1000 - 200
 
 
 def _cancel_ms(fleet, tool, started):
-    started.unlink(missing_ok=True)
     run = fleet.submit(step(tool, started=str(started)))
-    eventually(started.exists)
+    eventually(lambda: started.exists() and started.read_text())
     began = time.monotonic()
     assert run.cancel().calls[0].status == "cancelled"
+    _until_stopped(started)
     return (time.monotonic() - began) * 1000
+
+
+def _until_stopped(started):
+    """Returns when the tool began, once its process is gone or its coroutine has unwound."""
+    began, pid = started.read_text().split()
+    stopped = started.with_suffix(".stopped")
+    while psutil.pid_exists(int(pid)) if int(pid) else not stopped.exists():
+        time.sleep(0.0005)
+    started.unlink()
+    stopped.unlink(missing_ok=True)
+    return float(began)
 
 
 def _import_ms(statement):

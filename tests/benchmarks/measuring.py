@@ -1,3 +1,4 @@
+import math
 import statistics
 import time
 
@@ -12,7 +13,7 @@ def timed_ms(work, *arguments, expect=None):
 
 def summary(samples):
     ordered = sorted(samples)
-    return f"{statistics.median(ordered):.1f} / {ordered[int(len(ordered) * 0.99)]:.1f}"
+    return f"{statistics.median(ordered):.1f} / {ordered[math.ceil(len(ordered) * 0.99) - 1]:.1f}"
 
 
 def print_table(title, header, rows):

@@ -20,7 +20,6 @@ from toolq.store.doorbell import Doorbell
 from toolq.store.keys import LANES
 from toolq.store.wire import SWEEP_EVERY_S, Wire
 from toolq_worker import terms
-from toolq_worker.audit_lines import AuditLines
 from toolq_worker.delivery import Delivery
 from toolq_worker.leases import Leases
 from toolq_worker.membership import Membership
@@ -39,14 +38,18 @@ _LAST_POP_S = 1.5
 _LAST_WORDS_S = 3
 
 
+def _log_event(event: dict[str, Any]) -> None:
+    fields = dict(event)
+    log.info(fields.pop("kind"), **fields)
+
+
 class Executor:
     """`start`, `answer`, `revoke` and `shut_down` are for other threads; the rest is the loop's."""
 
     def __init__(self, toolbox: Toolbox, settings: Settings, name: str, server: ForkServer) -> None:
         self.toolbox, self.settings, self.name = toolbox, settings, name
-        self._audit_lines = AuditLines()
         logs_events = settings.log_level in ("debug", "info")
-        self.wire = Wire(settings, self._audit_lines.add if logs_events else None)
+        self.wire = Wire(settings, _log_event if logs_events else None)
         # Upkeep has a link to itself, so that no lease runs out behind a line of big results.
         self.link, self._upkeep = AsyncLink(self.wire), AsyncLink(self.wire)
         self.leases = Leases(self._upkeep, settings.lease_s)
@@ -209,7 +212,6 @@ class Executor:
             await _until(lambda: self._is_idle() and leaving.done(), _LAST_WORDS_S)
             await asyncio.gather(self._tool_loop.close(), self._processes.close())
         finally:
-            self._audit_lines.write()
             self.stopped.set()
             self.on_stopped()
 

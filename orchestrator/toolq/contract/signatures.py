@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired, get_args, get_type_hints
@@ -114,6 +115,9 @@ class SchemaForModels(GenerateJsonSchema):
         generated = super().default_schema(schema)
         if any(part.get("writeOnly") for part in (generated, *generated.get("anyOf", ()))):
             generated.pop("default", None)
+        # JSON has no infinity, and an API would refuse the whole request for it.
+        if isinstance(default := generated.get("default"), float) and not math.isfinite(default):
+            del generated["default"]
         return generated
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from typing import Any
 
 from toolq.contract.schemas import Schema, branches, for_item, for_key, types_of
@@ -13,7 +14,6 @@ _SCALAR_TYPES = {
     bool: ("boolean",),
 }
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
-_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 
 
 def tidy(
@@ -78,7 +78,7 @@ def _is_plainly_right(arguments: dict[str, Any], root: Schema) -> bool:
     properties = root.get("properties", {})
     for name, value in arguments.items():
         declared = properties.get(name)
-        if not isinstance(declared, dict) or _is_blank(value):
+        if not isinstance(declared, dict) or _is_blank(value) or _is_past_floats(value):
             return False
         if declared.get("type") not in _SCALAR_TYPES.get(type(value), ()):
             return False
@@ -137,11 +137,15 @@ def _is_no_amount(value: Any, types: set[str]) -> bool:
     if isinstance(value, bool):
         return "boolean" not in types
     if not isinstance(value, str) or "string" in types:
+        return "integer" not in types and _is_past_floats(value)
+    try:
+        return "number" in types and not math.isfinite(float(value))
+    except ValueError:
         return False
-    text = value.strip()
-    if _NUMBER.fullmatch(text) and not text.lstrip("-").isdigit():
-        return math.isinf(float(text))
-    return _NOT_FINITE.fullmatch(text) is not None
+
+
+def _is_past_floats(value: Any) -> bool:
+    return type(value) is int and abs(value) > sys.float_info.max
 
 
 def _coerce(value: str, types: set[str]) -> Any:

@@ -60,6 +60,7 @@ def claim(
         worker=worker,
         lease_ms=ms(lease_s),
         lane=doorbell.lane,
+        unrung=doorbell.is_unrung,
         version=spec and spec.version,
         sticky=bool(spec and spec.sticky),
         terms=terms,
@@ -86,7 +87,7 @@ def claim(
     )
     successor = None
     if following := state.get("successor"):
-        successor = doorbell._replace(task_id=f"{following['ref']}.0", tool=following["tool"])
+        successor = doorbell.unrung(following["ref"], following["tool"])
     return Claim(verdict, job, state.get("attempts", 0), state.get("cancelling", False), successor)
 
 

@@ -47,6 +47,14 @@ class Doorbell(NamedTuple):
     def from_message(cls, headers: dict[str, Any], queue: str) -> "Doorbell":
         return cls(headers["id"], headers["shadow"], headers["trace_id"], queue.rpartition(":")[2])
 
+    def unrung(self, ref: str, tool: str) -> "Doorbell":
+        """For another call of this run and lane, which was never put in the queue."""
+        return self._replace(task_id=f"{ref}.0", tool=tool)
+
+    @property
+    def is_unrung(self) -> bool:
+        return self.task_id.endswith(".0")
+
     @property
     def ref(self) -> str:
         return self.task_id.rpartition(".")[0]

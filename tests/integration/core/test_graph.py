@@ -144,7 +144,7 @@ def test_a_reply_of_800_calls_has_every_id_answered(fleet):
     assert [m["tool_call_id"] for m in result.tool_messages()] == [f"call_{n}" for n in range(800)]
 
 
-def test_a_chain_goes_on_in_its_slot_and_gives_it_back_however_it_ends(new_fleet, ledger):
+def test_a_chain_keeps_its_slot_only_while_it_goes_on_and_nobody_waits(new_fleet, ledger):
     fleet = new_fleet(concurrency=1)
     fleet.start_workers(BOX)
     stopped = fleet.submit(step("hold", ledger=ledger), step("write", 0, ledger=ledger))
@@ -153,6 +153,15 @@ def test_a_chain_goes_on_in_its_slot_and_gives_it_back_however_it_ends(new_fleet
     ledger.open()
     assert statuses(stopped.wait().calls) == ["success", "cancelled"]
     assert statuses(fleet.run(step("get_weather"), step("echo", 0)))[1] == "skipped"
+
+    first = step("hold", ledger=ledger, name="first")
+    busy = fleet.submit(first, step("write", 0, ledger=ledger, entry="successor"))
+    eventually(lambda: "start first" in ledger.entries)
+    queued = fleet.submit(step("write", ledger=ledger, entry="queued before it"))
+    ledger.open("first")
+    assert busy.wait().done
+    assert queued.wait().done
+    assert ledger.entries[-2:] == ["queued before it", "successor"]
 
     chain = fleet.submit(step("echo"), step("echo", 0), step("echo", 1))
     assert statuses(chain.wait().calls) == ["success"] * 3

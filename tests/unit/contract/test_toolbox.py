@@ -120,6 +120,12 @@ def test_a_secret_default_is_not_published():
     assert not any(text in str(spec_of(call).parameters) for text in ("hunter22", "4321"))
 
 
+def test_a_default_that_json_cannot_hold_is_not_published():
+    def search(below: float = float("inf")): ...
+
+    assert spec_of(search).parameters["properties"] == {"below": {"type": "number"}}
+
+
 def test_a_duplicate_is_refused_unless_it_replaces():
     tools = Toolbox("test")
     tools.register(lambda: 1, name="one")

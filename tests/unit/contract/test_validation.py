@@ -77,6 +77,8 @@ def test_arguments_are_read_as_the_model_meant_them(validate, name, written, rea
         ({"amount": True}, "amount"),
         ({"amount": "NaN"}, "amount"),
         ({"amount": "1e999"}, "amount"),
+        ({"amount": 10**400}, "amount"),
+        ({"amount": "9" * 400}, "amount"),
         ({"amount": "1,000"}, "amount"),
         ({"limit": 1.5}, "limit"),
         ({"size": "xl"}, "size"),

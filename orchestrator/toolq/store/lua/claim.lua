@@ -1,7 +1,7 @@
 -- queued -> claimed, for the worker that answers a doorbell. With `terms`, for a tool that has no
 -- gate to check its arguments against, it goes on through `begin`.
 -- Input: ref, tool, version (this worker's, if it has the tool), token, worker, lease_ms,
---   lane, sticky, terms.
+--   lane, unrung (for a successor), sticky, terms.
 -- Replies: (claimed | go | open)(state, context, secrets, arguments, pinned,
 --   inputs, memory) | taken | handed_back | newer_format
 
@@ -18,6 +18,7 @@ if call.phase == "queued" then
     miss_start(call)
     return "taken"
   end
+  if input.unrung and not call.unrung then return "taken" end
   -- A stray copy of a doorbell from before the call became a suspect.
   if call.suspect and input.lane ~= "process" then return "taken" end
   if call.version ~= input.version and release_is_live(call.toolbox, call.release, input.lease_ms) then

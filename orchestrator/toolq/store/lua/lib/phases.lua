@@ -57,8 +57,10 @@ local function ring(call, first)
   local number = digits(head and head - 1 or now_us + rings)
   call.rings = (call.rings or 0) + 1
   call.missing = nil
-  -- A successor's worker is about to claim it unrung. If it does not, this is a lost doorbell.
-  if call.ref ~= input.successor then
+  -- With nobody ahead of it, a successor is left for the worker of the call before it to claim.
+  -- If that worker does not, this is a lost doorbell.
+  call.unrung = call.ref == input.successor and redis.call("LLEN", queue) == 0 or nil
+  if not call.unrung then
     local doorbell = string.gsub(DOORBELL, "%$(%a+)", {
       id = call.ref .. "." .. call.rings, number = number, tool = call.tool,
       trace = cjson.encode(call.run.trace), queue = string.sub(queue, #PREFIX + 2),
