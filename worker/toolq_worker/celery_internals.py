@@ -27,6 +27,8 @@ log = structlog.get_logger()
 # Async calls that one pop may take along. Each call for a process is popped by itself, so that
 # work which needs a core spreads over the workers.
 _EXTRA_A_POP = 31
+# Lets the executor send a lone call's claim before this thread competes for the interpreter.
+_HEAD_START_S = 0.0003
 _SEND_EVENTS_EVERY_S, _EVENTS_A_MESSAGE = 0.25, 300
 _SUBSCRIBE_AGAIN_S = 1
 
@@ -131,6 +133,8 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
             self.executor.slots.popping = False
         if not popped:
             raise Empty
+        if not extra and popped[0].endswith(b":loop"):
+            time.sleep(_HEAD_START_S)
         return True
 
     def _hand_over(self, message: bytes, queue: str) -> None:
