@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import against_peers, chart, felt, flatness, footprint, tuning
+from tests.benchmarks import against_peers, chart, costs, felt, flatness, footprint, tuning
 from tests.harness import RedisServer
 from toolq.embedded.redis_server import DURABLE
 
@@ -14,6 +14,7 @@ PARTS = {
     "tuning": ((), tuning.measure),
     "peers": ((), partial(against_peers.measure, title="No persistence", rounds=10, idle=True)),
     "durable": (DURABLE, partial(against_peers.measure, title="With fsync", rounds=4, idle=False)),
+    "costs": ((), costs.measure),
     "footprint": ((), footprint.measure),
     "flatness": ((), flatness.measure),
     "felt": ((), felt.measure),

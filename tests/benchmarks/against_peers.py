@@ -27,7 +27,7 @@ def measure(url, folder, title, *, rounds, idle):
         for contender in contenders.values():
             contender.burst(200)
             contender.parallel(8)
-        for round_ in range(rounds):
+        for _ in range(rounds):
             for name, contender in contenders.items():
                 for work, (method, arguments, right, count) in WORK.items():
                     contender.one()
@@ -37,10 +37,9 @@ def measure(url, folder, title, *, rounds, idle):
                         )
                         if min(samples[work][name]) > SLOW_MS:
                             break
-                if round_ % 2:
-                    samples["Calls a second"][name].append(
-                        BURST * 1000 / timed_ms(contender.burst, BURST, expect=BURST)
-                    )
+                samples["Calls a second"][name].append(
+                    BURST * 1000 / timed_ms(contender.burst, BURST, expect=BURST)
+                )
         for _ in range(3 if idle else 0):
             for name, contender in contenders.items():
                 time.sleep(5)

@@ -61,7 +61,8 @@ def measure(url, folder):
         ),
         "The same, streamed": (
             lambda: succeeds(orchestrator.submit_stream(_model("".join(texts)))),
-            _critical_path_s(written_at),
+            # A call is complete at its last brace, before its closing tag.
+            _critical_path_s([at - _writing_s("</tool_call>") for at in written_at]),
         ),
     }
     rows = [

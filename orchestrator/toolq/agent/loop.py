@@ -14,7 +14,7 @@ from toolq.agent.rounds import Round
 from toolq.agent.submitting import RoundSubmission
 from toolq.agent.turns import NOTICES, Outcome, TracedCall, Turn, Usage
 from toolq.agent.waits import Interrupted, Work, stored
-from toolq.client.submitting import SubmitOptions, read_options
+from toolq.client.options import SubmitOptions, read_options
 from toolq.contract.caller import Caller
 from toolq.contract.calls import Status
 from toolq.contract.catalog import ToolSpec

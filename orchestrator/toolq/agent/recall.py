@@ -8,7 +8,7 @@ from toolq import providers
 from toolq.agent.config import counted
 from toolq.agent.history import NOT_THE_USER
 from toolq.agent.turns import TracedCall
-from toolq.client.submitting import read_options
+from toolq.client.options import read_options
 from toolq.contract.caller import Caller
 from toolq.contract.errors import RunNotFound
 from toolq.contract.limits import Limits

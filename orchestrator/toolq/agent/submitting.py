@@ -6,7 +6,7 @@ from typing import Any
 
 from toolq import providers
 from toolq.agent.repeats import Hold
-from toolq.client.submitting import StreamedSubmission
+from toolq.client.streaming import StreamedSubmission
 from toolq.contract.calls import Status
 from toolq.contract.catalog import Catalog
 from toolq.contract.replies import Reply

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from toolq.cli.output import warn
+from toolq.client.options import SubmitOptions
 from toolq.client.orchestrator import Orchestrator
 from toolq.client.runs import Run
-from toolq.client.submitting import SubmitOptions
 from toolq.contract.errors import LimitExceeded, UsageError
 from toolq.contract.limits import Limits
 from toolq.providers.recognition import recognise_reply

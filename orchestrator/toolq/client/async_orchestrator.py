@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any, Self, Unpack
 
 from toolq.client.base import OrchestratorFlows
+from toolq.client.options import SubmitOptions
 from toolq.client.runs import AsyncRun
-from toolq.client.submitting import SubmitOptions
 from toolq.contract.caller import Caller
 from toolq.contract.catalog import Catalog
 from toolq.contract.errors import ToolqError
@@ -59,7 +59,7 @@ class AsyncOrchestrator(OrchestratorFlows):
     async def submit_stream(
         self, chunks: AsyncIterable[object] | Iterable[object], **options: Unpack[SubmitOptions]
     ) -> AsyncRun:
-        submission = self.streamed(options)
+        submission = self._streamed(options)
         await self.perform(submission.open())
         try:
             if isinstance(chunks, AsyncIterable):

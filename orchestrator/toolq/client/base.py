@@ -4,7 +4,9 @@ from collections.abc import Collection
 from typing import Any
 
 from toolq import providers
-from toolq.client.submitting import StreamedSubmission, Submission, SubmitOptions, check_caller
+from toolq.client.options import SubmitOptions, check_caller
+from toolq.client.streaming import StreamedSubmission
+from toolq.client.submitting import Submission
 from toolq.contract.caller import Caller
 from toolq.contract.calls import Status
 from toolq.contract.errors import UsageError
@@ -54,8 +56,7 @@ class OrchestratorFlows:
     def _submission(self, options: SubmitOptions, *, watched: bool = False) -> Submission:
         return Submission(self.settings, self._catalogs, options, watched=watched)
 
-    def streamed(self, options: SubmitOptions) -> StreamedSubmission:
-        """For toolq's own modules: what `submit_stream` feeds."""
+    def _streamed(self, options: SubmitOptions) -> StreamedSubmission:
         return StreamedSubmission(self.settings, self._catalogs, options)
 
     def _find(self, run_id: str, caller: Caller | None) -> Flow[RunRef]:

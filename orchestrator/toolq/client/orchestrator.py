@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any, Self, Unpack
 
 from toolq.client.base import OrchestratorFlows
+from toolq.client.options import SubmitOptions
 from toolq.client.runs import Run
-from toolq.client.submitting import SubmitOptions
 from toolq.contract.caller import Caller
 from toolq.contract.catalog import Catalog
 from toolq.contract.errors import ToolqError
@@ -68,7 +68,7 @@ class Orchestrator(OrchestratorFlows):
 
         If the stream ends early no write runs. If it raises, so does this, and nothing is left.
         """
-        submission = self.streamed(options)
+        submission = self._streamed(options)
         self.perform(submission.open())
         try:
             for chunk in chunks:

@@ -1,12 +1,11 @@
-"""From a reply, a plan or a stream to a run in Redis."""
+"""From a reply or a plan to a run in Redis."""
 
-import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any
 
 from toolq import providers
-from toolq.contract.caller import Caller
+from toolq.client.options import SubmitOptions, read_options
 from toolq.contract.catalog import Catalog
 from toolq.contract.errors import (
     IdempotencyConflict,
@@ -14,80 +13,18 @@ from toolq.contract.errors import (
     RedisUnavailable,
     UsageError,
 )
-from toolq.contract.replies import ParsedCall, Reply
+from toolq.contract.replies import Reply
 from toolq.planning.graph import Planner, Step
 from toolq.planning.plans import read_plan
 from toolq.settings import Settings
 from toolq.store import deliveries, submissions
 from toolq.store.catalog import CatalogReader
-from toolq.store.requests import Answer, Call, Flow, ms, stated
+from toolq.store.requests import Answer, Call, Flow, stated
 from toolq.store.runs import RunRef
-from toolq.store.submissions import MINTED_KEY_PREFIX, Origin
 from toolq.store.wire import mint_id
-from toolq.telemetry import spans
 
-_LONGEST_ID = 1024
 # Half of what Redis allows.
 _WAKE_UP_KEPT_S = 5
-
-
-class SubmitOptions(TypedDict, total=False):
-    caller: Caller | None
-    conversation_id: str | None
-    trace_id: str | None
-    """Any string. By default the parent span's, or a new one in W3C form."""
-    traceparent: str | None
-    """The W3C parent of the calls' spans: by default, OpenTelemetry's current span."""
-    idempotency_key: str | None
-    """Submitting again with it, as the same caller, returns the same run."""
-    start_within_s: float
-    """A call that no worker takes within this long (60) is `unavailable`, and never runs."""
-    on_error: Literal["continue", "stop"]
-    """With "stop", the first call that does not succeed skips all that have not started."""
-
-
-def mint_trace_id() -> str:
-    return secrets.token_hex(16)
-
-
-def read_options(
-    caller: Caller | None = None,
-    conversation_id: str | None = None,
-    trace_id: str | None = None,
-    traceparent: str | None = None,
-    idempotency_key: str | None = None,
-    start_within_s: float = 60,
-    on_error: str = "continue",
-) -> Origin:
-    check_caller(caller)
-    ids = {
-        "conversation_id": conversation_id,
-        "trace_id": trace_id,
-        "idempotency_key": idempotency_key,
-    }
-    for name, value in ids.items():
-        if value is not None and not (isinstance(value, str) and 0 < len(value) <= _LONGEST_ID):
-            raise UsageError(f"{name} must be a string of 1 to {_LONGEST_ID} characters.")
-    if on_error not in ("continue", "stop"):
-        raise UsageError(f"on_error must be 'continue' or 'stop', not {on_error!r}.")
-    if not isinstance(start_within_s, int | float) or not 0 < start_within_s < 1e9:
-        raise UsageError(f"start_within_s must be a number above 0, not {start_within_s!r}.")
-    traceparent = traceparent or spans.current_traceparent()
-    parents_trace = spans.trace_id_of(traceparent)
-    return Origin(
-        caller=caller,
-        conversation_id=conversation_id,
-        trace_id=trace_id or parents_trace or mint_trace_id(),
-        traceparent=traceparent if parents_trace else None,
-        idempotency_key=idempotency_key or MINTED_KEY_PREFIX + mint_id(),
-        start_within_s=start_within_s,
-        stop_on_error=on_error == "stop",
-    )
-
-
-def check_caller(caller: object) -> None:
-    if not isinstance(caller, Caller | None):
-        raise UsageError(f"caller must be a toolq.Caller, not a {type(caller).__name__}.")
 
 
 class Submission:
@@ -214,43 +151,3 @@ class Submission:
                 )
             if answer.verdict not in ("late", "full"):
                 return answer
-
-
-class StreamedSubmission(Submission):
-    """Starts reads while the reply is still being written, and all else at its end."""
-
-    _stream: providers.ReplyStream
-    _planner: Planner
-
-    def open(self) -> Flow[None]:
-        catalog = yield from self._catalogs.read()
-        self._stream = providers.ReplyStream(catalog.schemas, self._settings.limits)
-        self._planner = Planner(catalog, self.origin.caller)
-
-    def feed(self, chunk: object) -> Flow[str]:
-        """Returns the prose that is newly safe to show."""
-        if early := [step for call in self._stream.feed(chunk) if (step := self._if_early(call))]:
-            asked = submissions.opening(self.origin, self._settings)
-            asked["seal_within_ms"] = ms(self._settings.stream_within_s)
-            yield from self._send(asked, self._planner.catalog, early)
-        return self._stream.prose()
-
-    def finish(self, *, broke_off: bool = False) -> Flow[RunRef]:
-        reply = self._stream.finish(broke_off=broke_off)
-        return self._complete(lambda _: reply, is_whole=self._stream.complete)
-
-    def abandon(self) -> Flow[None]:
-        if self._started_early:
-            yield Call("cancel", stated(run_id=self._run_id))
-
-    def _if_early(self, call: ParsedCall) -> Step | None:
-        index = len(self._planner.steps)
-        if index >= self._settings.max_calls:
-            return None
-        step = self._planner.add(index, call)
-        if step.refusal or not step.spec or step.spec.effect != "read" or step.spec.needs_confirm:
-            return None
-        if any(earlier not in self._started_early for earlier in (*step.needs, *step.after)):
-            return None
-        self._started_early[index] = step
-        return step

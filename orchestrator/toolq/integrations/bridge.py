@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, TypedDict
 
 from toolq.client.async_orchestrator import AsyncOrchestrator
+from toolq.client.options import check_caller
 from toolq.client.orchestrator import Orchestrator
 from toolq.client.runs import AsyncRun
-from toolq.client.submitting import check_caller
 from toolq.contract.caller import Caller
 from toolq.contract.calls import Status
 from toolq.contract.catalog import ToolSpec

@@ -10,8 +10,8 @@ from agents.tracing.traces import NoOpTrace
 from pydantic import BaseModel, Field
 
 from toolq.client.async_orchestrator import AsyncOrchestrator
+from toolq.client.options import mint_trace_id
 from toolq.client.orchestrator import Orchestrator
-from toolq.client.submitting import mint_trace_id
 from toolq.contract.caller import holds
 from toolq.contract.calls import CallResult
 from toolq.contract.catalog import ToolSpec

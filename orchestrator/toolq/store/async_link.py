@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +17,8 @@ import redis.asyncio
 
 from toolq.contract.errors import ToolqError
 from toolq.store import wire
-from toolq.store.address import ASK_SENTINEL_EVERY_S
 from toolq.store.keys import key
+from toolq.store.line import Line
 from toolq.store.replication import UNCONFIRMED
 from toolq.store.requests import Answer, Call, Command, Flow, Request, T, Watch
 from toolq.store.wire import Wire, pack_command
@@ -28,85 +28,6 @@ _BROKEN = (redis.ConnectionError, redis.TimeoutError, TimeoutError)
 _MOST_COMMANDS, _MOST_BYTES = 256, 4 * 2**20
 # In case a wake-up is lost with no connection failing to show it.
 _LONGEST_BLOCK_S = 20
-
-
-class _Line:
-    """One connection, which follows the primary."""
-
-    def __init__(self, shared: Wire) -> None:
-        self._address = shared.address
-        self._connection: redis.asyncio.Connection | None = None
-        self.primary: dict[str, Any] | None = None
-        """The options of the connection that was used last."""
-
-    async def send(self, packed: list[bytes], timeout_s: float) -> list[Any]:
-        lookout = None
-        try:
-            async with asyncio.timeout(timeout_s) as scope:
-                if self._address.can_move:
-                    lookout = asyncio.create_task(self._end_if_primary_moves(scope))
-                try:
-                    return await self._send(packed)
-                except redis.exceptions.NoScriptError:
-                    await self.close()
-                    for loaded in await self._send(wire.load_scripts()):
-                        wire.plain(loaded)
-                    return await self._send(packed)
-        except BaseException:
-            await self.close()
-            raise
-        finally:
-            if lookout:
-                lookout.cancel()
-
-    async def listen(self, channel: str, quiet_s: float) -> AsyncIterator[bytes]:
-        wire.plain((await self.send([pack_command(("SUBSCRIBE", channel))], quiet_s))[0])
-        assert self._connection
-        while True:
-            message = await self._connection.read_response(timeout=quiet_s)
-            if message is None:
-                message = (await self.send([pack_command(("PING",))], quiet_s))[0]
-            if not isinstance(message, list):
-                raise redis.ConnectionError("the subscription ended")
-            if message[0] == b"message":
-                yield message[2]
-
-    async def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            await connection.disconnect(nowait=True)
-
-    async def _locate(self) -> dict[str, Any]:
-        if self._address.needs_locating:
-            return await asyncio.to_thread(self._address.locate)
-        return self._address.last_located()
-
-    async def _end_if_primary_moves(self, scope: asyncio.Timeout) -> None:
-        """Leases run on the new primary while a command waits for one that has hung."""
-        with contextlib.suppress(redis.ConnectionError):
-            while True:
-                await asyncio.sleep(ASK_SENTINEL_EVERY_S)
-                moved = await self._locate() is not self.primary
-                if moved and self._connection and not scope.expired():
-                    return scope.reschedule(0)
-
-    async def _send(self, packed: list[bytes]) -> list[Any]:
-        options = await self._locate()
-        if self._connection is None or options is not self.primary:
-            await self.close()
-            arguments: dict[str, Any] = {**options, "socket_timeout": None}
-            kind = getattr(redis.asyncio, arguments.pop("connection_class").__name__)
-            self._connection, self.primary = kind(**arguments), options
-        connection = self._connection
-        assert connection
-        await connection.send_packed_command(b"".join(packed), check_health=False)
-        replies = []
-        for _ in packed:
-            try:
-                replies.append(await connection.read_response())
-            except redis.ResponseError as error:
-                replies.append(wire.keep_or_raise(error))
-        return replies
 
 
 @dataclass(slots=True)
@@ -121,7 +42,7 @@ class _Pending:
 class AsyncLink:
     def __init__(self, shared: Wire) -> None:
         self._wire = shared
-        self._commands, self._wakeups = _Line(shared), _Line(shared)
+        self._commands, self._wakeups = Line(shared), Line(shared)
         self._outbox: list[_Pending] = []
         self._sender: asyncio.Task[None] | None = None
         self._inbox = wire.mint_id()
@@ -144,7 +65,7 @@ class AsyncLink:
 
     async def listen(self, *channel: str, on_message: Callable[[str], None]) -> None:
         """Until cancelled. Messages sent while it reconnects are missed."""
-        line, name = _Line(self._wire), key(self._wire.settings.prefix, *channel)
+        line, name = Line(self._wire), key(self._wire.settings.prefix, *channel)
         while True:
             try:
                 async for message in line.listen(name, self._wire.settings.redis_timeout_s):
@@ -248,7 +169,7 @@ class AsyncLink:
 
     async def _command(self, command: Command) -> Any:
         """On a connection of its own, since it may block."""
-        line, deadline = _Line(self._wire), self._wire.deadline(None)
+        line, deadline = Line(self._wire), self._wire.deadline(None)
         timeout_s = self._wire.settings.redis_timeout_s + command.block_s
         try:
             while True:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
+from toolq.client.options import SubmitOptions
 from toolq.client.runs import AsyncRun
-from toolq.client.submitting import SubmitOptions
 from toolq.contract.calls import CallResult
 from toolq.contract.errors import RedisUnavailable
 from toolq.gateway import inputs, outputs

@@ -1,0 +1,73 @@
+"""What a backend states about a run, checked."""
+
+import secrets
+from typing import Literal, TypedDict
+
+from toolq.contract.caller import Caller
+from toolq.contract.errors import (
+    UsageError,
+)
+from toolq.store.submissions import MINTED_KEY_PREFIX, Origin
+from toolq.store.wire import mint_id
+from toolq.telemetry import spans
+
+_LONGEST_ID = 1024
+
+
+class SubmitOptions(TypedDict, total=False):
+    caller: Caller | None
+    conversation_id: str | None
+    trace_id: str | None
+    """Any string. By default the parent span's, or a new one in W3C form."""
+    traceparent: str | None
+    """The W3C parent of the calls' spans: by default, OpenTelemetry's current span."""
+    idempotency_key: str | None
+    """Submitting again with it, as the same caller, returns the same run."""
+    start_within_s: float
+    """A call that no worker takes within this long (60) is `unavailable`, and never runs."""
+    on_error: Literal["continue", "stop"]
+    """With "stop", the first call that does not succeed skips all that have not started."""
+
+
+def mint_trace_id() -> str:
+    return secrets.token_hex(16)
+
+
+def read_options(
+    caller: Caller | None = None,
+    conversation_id: str | None = None,
+    trace_id: str | None = None,
+    traceparent: str | None = None,
+    idempotency_key: str | None = None,
+    start_within_s: float = 60,
+    on_error: str = "continue",
+) -> Origin:
+    check_caller(caller)
+    ids = {
+        "conversation_id": conversation_id,
+        "trace_id": trace_id,
+        "idempotency_key": idempotency_key,
+    }
+    for name, value in ids.items():
+        if value is not None and not (isinstance(value, str) and 0 < len(value) <= _LONGEST_ID):
+            raise UsageError(f"{name} must be a string of 1 to {_LONGEST_ID} characters.")
+    if on_error not in ("continue", "stop"):
+        raise UsageError(f"on_error must be 'continue' or 'stop', not {on_error!r}.")
+    if not isinstance(start_within_s, int | float) or not 0 < start_within_s < 1e9:
+        raise UsageError(f"start_within_s must be a number above 0, not {start_within_s!r}.")
+    traceparent = traceparent or spans.current_traceparent()
+    parents_trace = spans.trace_id_of(traceparent)
+    return Origin(
+        caller=caller,
+        conversation_id=conversation_id,
+        trace_id=trace_id or parents_trace or mint_trace_id(),
+        traceparent=traceparent if parents_trace else None,
+        idempotency_key=idempotency_key or MINTED_KEY_PREFIX + mint_id(),
+        start_within_s=start_within_s,
+        stop_on_error=on_error == "stop",
+    )
+
+
+def check_caller(caller: object) -> None:
+    if not isinstance(caller, Caller | None):
+        raise UsageError(f"caller must be a toolq.Caller, not a {type(caller).__name__}.")

@@ -1,0 +1,92 @@
+"""One async connection to Redis."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import redis
+import redis.asyncio
+
+from toolq.store import wire
+from toolq.store.address import ASK_SENTINEL_EVERY_S
+from toolq.store.wire import Wire, pack_command
+
+
+class Line:
+    """One connection, which follows the primary."""
+
+    def __init__(self, shared: Wire) -> None:
+        self._address = shared.address
+        self._connection: redis.asyncio.Connection | None = None
+        self.primary: dict[str, Any] | None = None
+        """The options of the connection that was used last."""
+
+    async def send(self, packed: list[bytes], timeout_s: float) -> list[Any]:
+        lookout = None
+        try:
+            async with asyncio.timeout(timeout_s) as scope:
+                if self._address.can_move:
+                    lookout = asyncio.create_task(self._end_if_primary_moves(scope))
+                try:
+                    return await self._send(packed)
+                except redis.exceptions.NoScriptError:
+                    await self.close()
+                    for loaded in await self._send(wire.load_scripts()):
+                        wire.plain(loaded)
+                    return await self._send(packed)
+        except BaseException:
+            await self.close()
+            raise
+        finally:
+            if lookout:
+                lookout.cancel()
+
+    async def listen(self, channel: str, quiet_s: float) -> AsyncIterator[bytes]:
+        wire.plain((await self.send([pack_command(("SUBSCRIBE", channel))], quiet_s))[0])
+        assert self._connection
+        while True:
+            message = await self._connection.read_response(timeout=quiet_s)
+            if message is None:
+                message = (await self.send([pack_command(("PING",))], quiet_s))[0]
+            if not isinstance(message, list):
+                raise redis.ConnectionError("the subscription ended")
+            if message[0] == b"message":
+                yield message[2]
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.disconnect(nowait=True)
+
+    async def _locate(self) -> dict[str, Any]:
+        if self._address.needs_locating:
+            return await asyncio.to_thread(self._address.locate)
+        return self._address.last_located()
+
+    async def _end_if_primary_moves(self, scope: asyncio.Timeout) -> None:
+        """Leases run on the new primary while a command waits for one that has hung."""
+        with contextlib.suppress(redis.ConnectionError):
+            while True:
+                await asyncio.sleep(ASK_SENTINEL_EVERY_S)
+                moved = await self._locate() is not self.primary
+                if moved and self._connection and not scope.expired():
+                    return scope.reschedule(0)
+
+    async def _send(self, packed: list[bytes]) -> list[Any]:
+        options = await self._locate()
+        if self._connection is None or options is not self.primary:
+            await self.close()
+            arguments: dict[str, Any] = {**options, "socket_timeout": None}
+            kind = getattr(redis.asyncio, arguments.pop("connection_class").__name__)
+            self._connection, self.primary = kind(**arguments), options
+        connection = self._connection
+        assert connection
+        await connection.send_packed_command(b"".join(packed), check_health=False)
+        replies = []
+        for _ in packed:
+            try:
+                replies.append(await connection.read_response())
+            except redis.ResponseError as error:
+                replies.append(wire.keep_or_raise(error))
+        return replies
