@@ -46,6 +46,7 @@ class Slot(NamedTuple):
 
     header: Object
     body: Object
+    in_reasoning: bool = False
 
 
 class Writer(ABC):

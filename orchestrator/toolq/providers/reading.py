@@ -17,6 +17,7 @@ from toolq.providers.names import claim_id, mint_id, portable_name
 from toolq.providers.recognition import recognise_reply
 
 _CUT_OFF = "the reply was cut off before the call was seen to end"
+_IN_REASONING = "the call was part of your reasoning"
 _FAILED = "the reply ended in an error or was cancelled"
 
 
@@ -72,6 +73,8 @@ def read_received(
         _mend(api, slot, step, schemas)
         if stop is Stop.FAILED:
             step.arguments, step.problem = {}, _FAILED
+        elif slot.in_reasoning:
+            step.arguments, step.problem = {}, _IN_REASONING
         elif _cut_short(api, stop, written, step, last=slot is slots[-1]):
             step.arguments, step.problem = {}, _CUT_OFF
         steps.append(step)

@@ -298,3 +298,9 @@ def test_a_leaked_header_is_not_part_of_the_name():
 def test_far_too_many_calls_are_refused():
     with pytest.raises(LimitExceeded, match="TOOLQ_MAX_CALLS"):
         read_reply(chat("tool_calls", count=5000), SCHEMAS)
+
+
+def test_a_call_in_one_of_geminis_thoughts_is_answered_and_not_run():
+    call = {"functionCall": {"name": "refund", "args": {}}}
+    reply = read_reply({"role": "model", "parts": [{**call, "thought": True}, call]}, {})
+    assert [step.problem is None for step in reply.steps] == [False, True]

@@ -71,7 +71,7 @@ class Gemini(Api):
         for content in turn:
             for part in content["parts"]:
                 if (call := _call_in(part)) is not None:
-                    yield Slot(call, call)
+                    yield Slot(call, call, in_reasoning=bool(part.get("thought")))
 
     def definitions(self, tools: Sequence[Tool], *, strict: bool) -> list[Object]:
         declarations = [
