@@ -22,10 +22,12 @@ def test_old_history_makes_room_and_live_work_and_dedupe_records_stay(new_rig, k
     live = rig.submit(step("refund", tag="refund"))
     charge = step("charge", tag="charge")
     assert rig.run(charge, caller=ann)[0].status == "success"
+    # Not what Redis uses afterwards, which includes buffers that it is about to free.
+    limit = used_memory(rig) + 30 * MB
     old = [rig.submit(step("pad", size=MB)) for _ in range(30)]
     assert all(outcomes(run) == [SUCCESS] for run in old)
 
-    rig.redis.config_set("maxmemory", limit := used_memory(rig))
+    rig.redis.config_set("maxmemory", limit)
     eventually(lambda: used_memory(rig) < limit - 3 * MB)
     eventually(lambda: worker.entries("history_dropped"))
     assert rig.call("pad", size=MB).status == "success"
