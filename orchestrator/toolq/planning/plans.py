@@ -2,7 +2,6 @@
 
 import graphlib
 import heapq
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from toolq.contract.limits import Limits
 from toolq.contract.replies import ParsedCall, Reply
 from toolq.contract.values import Flattener, NotJson
 from toolq.planning.references import referenced_steps
+from toolq.providers.names import mint_id
 
 _SHAPE = '{"tool": name, "args": {...}, "depends_on": [step numbers]}'
 
@@ -59,7 +59,7 @@ def _read_call(index: int, step: object, limits: Limits) -> ParsedCall:
         raise PlanError(f"Step {index}'s args hold {error}, which JSON cannot.") from error
     if not isinstance(arguments, dict | None):
         raise PlanError(f"Step {index}'s args must be a dict, not a {type(arguments).__name__}.")
-    return ParsedCall(step["tool"], arguments or {}, id=f"call_{secrets.token_hex(12)}")
+    return ParsedCall(step["tool"], arguments or {}, id=mint_id())
 
 
 def _read_needs(index: int, stated: object, calls: Sequence[ParsedCall]) -> set[int]:

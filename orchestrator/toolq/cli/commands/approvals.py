@@ -39,10 +39,7 @@ def approve(
 
     with connect(redis_url) as orchestrator:
         run = orchestrator.get_run(run_id)
-        call = _choose(run, call_id)
-        if call.status is not Status.AWAITING_APPROVAL:
-            _report_earlier(run, call, "approved")
-        show_request(call, out)
+        call = _show_pending(run, call_id, "approved")
         if can_ask(out) and not yes:
             if not ask(out):
                 warn("It still awaits approval. `toolq reject` refuses it.")
@@ -65,16 +62,22 @@ def reject(
     redis_url: RedisUrl = None,
 ) -> None:
     """Refuse a call that awaits approval."""
+    with connect(redis_url) as orchestrator:
+        run = orchestrator.get_run(run_id)
+        call = _show_pending(run, call_id, "rejected")
+        _report(run, run.reject(call.id, by or login_name(), reason), "rejected")
+
+
+def _show_pending(run: "Run", call_id: str | None, verdict: str) -> "CallResult":
+    """Exits if the call has been answered already."""
     from toolq import Status
     from toolq.cli.following import show_request
 
-    with connect(redis_url) as orchestrator:
-        run = orchestrator.get_run(run_id)
-        call = _choose(run, call_id)
-        if call.status is not Status.AWAITING_APPROVAL:
-            _report_earlier(run, call, "rejected")
-        show_request(call, out)
-        _report(run, run.reject(call.id, by or login_name(), reason), "rejected")
+    call = _choose(run, call_id)
+    if call.status is not Status.AWAITING_APPROVAL:
+        _report_earlier(run, call, verdict)
+    show_request(call, out)
+    return call
 
 
 def _choose(run: "Run", call_id: str | None) -> "CallResult":
