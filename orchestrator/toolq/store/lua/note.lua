@@ -9,5 +9,6 @@ emit(note, input.kind, {}, blob(input.detail))
 note.work.dirty = false
 append_events(input.id, note.events, true, expires)
 redis.call("PEXPIREAT", key("events", input.id), expires)
-join_trace(input.trace_key, input.id, expires)
+join_trace(input.trace_key, input.id)
+keep_until(key("trace", input.trace_key), expires)
 file_in_history("traces", cjson.encode({ id = input.id, trace = input.trace_key, at = now }), expires)

@@ -38,9 +38,8 @@ if not run then
   if input.secrets then redis.call("HSET", run.key, "secrets", blob(input.secrets)) end
   for _, index in ipairs(indexes_of(run.scope, run.conversation)) do
     redis.call("ZADD", index, run.created, run.id)
-    keep_until(index, now + run.keep_ms)
   end
-  join_trace(run.trace_key, run.id, now + run.trace_ms)
+  join_trace(run.trace_key, run.id)
   emit(run, "submitted", {}, blob(input.detail))
 end
 

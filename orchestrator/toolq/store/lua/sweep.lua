@@ -64,7 +64,7 @@ end
 
 local CHECKS = {
   queued = check_queued, claimed = check_lease, running = check_lease, parked = check_parked,
-  shadowing = check_parked, awaiting = expire_approval,
+  shadowing = check_parked, awaiting = function(call) expire_approval(call) end,
 }
 
 local function check_due()

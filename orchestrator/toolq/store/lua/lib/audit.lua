@@ -2,8 +2,6 @@
 
 local STATS_KEPT_MS = 7 * 24 * HOUR_MS
 local MOST_INVENTED_NAMES = 500
--- Well within what Lua can unpack.
-local MOST_ARGUMENTS = 1000
 
 -- `fields` is a table of our own; `detail` is a JSON object from Python, spliced in unread.
 local function emit(run, kind, fields, detail)
@@ -28,19 +26,14 @@ local function from_newer_format(log)
 end
 
 -- Makes `log`, a run's id or a note's, part of a trace.
-local function join_trace(trace_key, log, expires)
+local function join_trace(trace_key, log)
   redis.call("ZADD", key("trace", trace_key), digits(now_us), log)
-  keep_until(key("trace", trace_key), expires)
 end
 
 -- Returns the position of the last event in its log.
 local function append_events(log, events, is_new, expires)
   if is_new then events[1] = '{"format":' .. FORMAT .. "," .. string.sub(events[1], 2) end
-  local last
-  for from = 1, #events, MOST_ARGUMENTS do
-    local to = math.min(from + MOST_ARGUMENTS - 1, #events)
-    last = redis.call("RPUSH", key("events", log), unpack(events, from, to))
-  end
+  local last = call_with_all("RPUSH", key("events", log), events)
   redis.call("XADD", key("audit"), "*", "log", log, "from", last - #events, "to", last - 1)
   keep_until(key("audit"), expires)
   return last

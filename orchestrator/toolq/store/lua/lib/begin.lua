@@ -3,9 +3,8 @@
 -- How long past a call's timeout its worker has to report it.
 local REPORT_MS = 500
 
-local NEWER_MEMO = cjson.encode({
-  error = "Not run: a newer toolq holds the record of this action. Try again later.",
-})
+local NEWER_MEMO =
+  '{"error":"Not run: a newer toolq holds the record of this action. Try again later."}'
 
 local function extend_lease(call, lease_ms)
   call.lease_ms, call.lease_until, call.graces = lease_ms, now + lease_ms, nil

@@ -19,6 +19,7 @@ end
 
 local function report_health(call, healthy)
   local breaker = key("breaker", call.tool)
+  if healthy and redis.call("EXISTS", breaker) == 0 then return end
   local open_until, probe = unpack(redis.call("HMGET", breaker, "open_until", "probe"))
   -- A call that began before the breaker opened says nothing about the service now.
   if open_until and probe ~= call.ref then return end

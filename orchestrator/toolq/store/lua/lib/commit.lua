@@ -53,15 +53,15 @@ local function expire_at(run, last_activity)
   local expires = last_activity + run.keep_ms
   redis.call("PEXPIREAT", run.key, expires)
   redis.call("PEXPIREAT", key("events", run.id), last_activity + run.trace_ms)
-  keep_until(key("trace", run.trace_key), last_activity + run.trace_ms)
   if run.once then
     redis.call("PEXPIREAT", key("once", run.once), math.min(expires, last_activity + run.once_ms))
   end
-  if run.finished then return end
+  -- The keys that it shares already outlive a run that was held open.
+  if run.finished and run.held_until > now then return end
+  keep_until(key("trace", run.trace_key), last_activity + run.trace_ms)
   for _, index in ipairs(indexes_of(run.scope, run.conversation)) do keep_until(index, expires) end
-  for _, name in ipairs({ "open", "asking" }) do
-    if run["listed_" .. name] then keep_until(key("runs", name), expires) end
-  end
+  if run.listed_open then keep_until(key("runs", "open"), expires) end
+  if run.listed_asking then keep_until(key("runs", "asking"), expires) end
 end
 
 local function list_if(run, name, belongs)
@@ -96,10 +96,12 @@ local function save(run)
       run.watchers[waiter] = nil
     end
   end
+  local states = { "state", cjson.encode(run) }
   for index in pairs(run.changed) do
-    put(run.calls[index], "state", cjson.encode(run.calls[index]))
+    states[#states + 1] = "state:" .. index
+    states[#states + 1] = cjson.encode(run.calls[index])
   end
-  redis.call("HSET", run.key, "state", cjson.encode(run))
+  call_with_all("HSET", run.key, states)
   if finishing or extending then expire_at(run, finishing and now or run.held_until) end
 end
 

@@ -1,8 +1,6 @@
 -- A memo lets one call answer for others: a cached read, or a write with `dedupe_on`.
 -- The first call leads, and those that come while it is open follow it.
 
-local settle -- settle.lua: a leader's result settles its followers
-
 local function memo_key(call, ...)
   return key("memo", call.memo.key, ...)
 end

@@ -61,10 +61,8 @@ local function ring(call, first)
   -- If that worker does not, this is a lost doorbell.
   call.unrung = call.ref == input.successor and redis.call("LLEN", queue) == 0 or nil
   if not call.unrung then
-    local doorbell = string.gsub(DOORBELL, "%$(%a+)", {
-      id = call.ref .. "." .. call.rings, number = number, tool = call.tool,
-      trace = cjson.encode(call.run.trace), queue = string.sub(queue, #PREFIX + 2),
-    })
+    local id, trace = call.ref .. "." .. call.rings, cjson.encode(call.run.trace)
+    local doorbell = envelope(id, call.tool, number, trace, string.sub(queue, #PREFIX + 2))
     redis.call(first and "RPUSH" or "LPUSH", queue, doorbell)
   end
   redis.call("ZADD", key("rung", call.toolbox, call.lane), number, call.ref)

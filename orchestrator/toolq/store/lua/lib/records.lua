@@ -6,6 +6,8 @@
 local PREFIX, input = ARGV[1], cjson.decode(ARGV[2])
 
 local HOUR_MS = 3600000
+-- Well within what Lua can unpack, and even, so that no field is parted from its value.
+local MOST_ARGUMENTS = 1000
 
 local clock = redis.call("TIME")
 local now_us = clock[1] * 1000000 + clock[2]
@@ -23,6 +25,15 @@ end
 -- Lua prints only 14 digits by itself, and a time in microseconds has 16.
 local function digits(number)
   return string.format("%.0f", number)
+end
+
+-- For a command with any number of values. Returns the last reply.
+local function call_with_all(command, name, values)
+  local reply
+  for from = 1, #values, MOST_ARGUMENTS do
+    reply = redis.call(command, name, unpack(values, from, math.min(from + MOST_ARGUMENTS - 1, #values)))
+  end
+  return reply
 end
 
 -- For a key that many runs share: it outlives every one of them.
@@ -65,7 +76,7 @@ local function open_call(run, index, state)
 end
 
 local function load_call(run, index)
-  if run.calls[index] == nil then
+  if run.calls[index] == nil and index < run.size then
     local stored = redis.call("HGET", run.key, "state:" .. index)
     if stored then open_call(run, index, cjson.decode(stored)) end
   end

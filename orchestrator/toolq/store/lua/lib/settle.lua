@@ -50,7 +50,7 @@ end
 
 -- outcome: status, and any of reason, result, private, unknown, may_have_happened, source,
 -- detail, duration_ms, and from_worker, without which the call's worker is fenced off.
-function settle(call, outcome)
+local function settle(call, outcome)
   local run = call.run
   if not outcome.from_worker then fence(call) end
   -- A delivery that was lost midway leaves a doubt that only a success removes.
