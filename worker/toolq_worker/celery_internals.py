@@ -1,6 +1,8 @@
 """Everything that leans on private API of Celery or kombu, which are pinned for its sake."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from queue import Empty
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,9 +16,9 @@ from kombu.transport import redis as kombu_redis
 
 from toolq.contract.calls import Status
 from toolq.contract.encoding import from_json
-from toolq.store.address import Address
+from toolq.store.address import ASK_SENTINEL_EVERY_S, Address
 from toolq.store.doorbell import TASK_NAME, Doorbell, call_of_task
-from toolq.store.wire import pack_command
+from toolq.store.keys import LANES, queue_name
 
 if TYPE_CHECKING:
     from toolq_worker.executor import Executor
@@ -24,22 +26,20 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-# Async calls that one pop may take along. Each call for a process is popped by itself, so that
-# work which needs a core spreads over the workers.
-_EXTRA_A_POP = 31
-# Lets the executor send a lone call's claim before this thread competes for the interpreter.
-_HEAD_START_S = 0.0003
 _SEND_EVENTS_EVERY_S, _EVENTS_A_MESSAGE = 0.25, 300
 _SUBSCRIBE_AGAIN_S = 1
 
 
 class Channel(kombu_redis.Channel):  # type: ignore[misc]
-    """Connects as toolq does and, in a worker, pops only what can start now."""
+    """Connects as toolq does. In a worker, the executor's loop waits on the queues for it.
+
+    Celery's consumer still chooses the queues and receives each message, but on that loop: waking
+    this thread in between would add a seventh to a call.
+    """
 
     address: ClassVar[Address]
     executor: ClassVar["Executor | None"] = None
 
-    _taking_extra: str | None = None
     _options: dict[str, Any] | None = None
     _subscribe_at = 0.0
 
@@ -53,9 +53,32 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
                 del params[tcp_only]
         return params
 
-    def basic_consume(self, queue: str, no_ack: bool, *args: Any, **kwargs: Any) -> Any:
+    @property
+    def active_queues(self) -> list[str]:
+        """Those that kombu pops itself."""
+        return [queue for queue in super().active_queues if not self._lane_of(queue)]
+
+    def basic_consume(self, queue: str, no_ack: bool, *args: Any, **kwargs: Any) -> None:
+        lane = self._lane_of(queue)
         # Leases take the place of acknowledgements.
-        return super().basic_consume(queue, no_ack or queue.startswith("queue:"), *args, **kwargs)
+        super().basic_consume(queue, no_ack or bool(lane), *args, **kwargs)
+        if self.executor and lane:
+            self.executor.subscribe(lane, partial(_hand_over, self.connection._callbacks[queue]))
+
+    def basic_cancel(self, consumer_tag: str) -> None:
+        if self.executor and (lane := self._lane_of(self._tag_to_queue.get(consumer_tag, ""))):
+            self.executor.subscribe(lane, None)
+        super().basic_cancel(consumer_tag)
+
+    def follow_primary(self) -> None:
+        """Celery connects afresh on this error, which a primary that hangs would never cause."""
+        if self.address.options is not self._options:
+            raise redis.ConnectionError("Sentinel has named another primary")
+
+    def _lane_of(self, queue: str) -> str | None:
+        if self.executor is None:
+            return None
+        return {queue_name(self.executor.toolbox.name, lane): lane for lane in LANES}.get(queue)
 
     # The next five let a worker connect to a full Redis, which refuses transactions, writes and
     # subscriptions. Broadcasts need no stored bindings, and remote control can wait for room.
@@ -86,72 +109,16 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
         if queue not in self._fanout_queues:
             super()._delete(queue, *args, **kwargs)
 
-    def _brpop_start(self, timeout: float | None = None) -> None:
-        if not self._serves_doorbells():
-            super()._brpop_start(timeout)
-            return
-        assert self.executor
-        if self.address.options is not self._options:
-            raise redis.ConnectionError("Sentinel has named another primary")
-        free, prefix = self.executor.slots.offer(), self.global_keyprefix
-        queues = {
-            q.rpartition(":")[2]: q for q in self._queue_cycle.consume(len(self.active_queues))
-        }
-        keys = [prefix + queue for lane, queue in queues.items() if lane in free]
-        # The worker pushes to its own inbox to end this pop, when another lane has room again.
-        commands: list[tuple[Any, ...]] = [
-            ("BRPOP", f"{prefix}inbox:{self.executor.name}", *keys, 1)
-        ]
-        extra = min(free.get("loop", 0) - 1, _EXTRA_A_POP)
-        self._taking_extra = queues.get("loop") if extra > 0 else None
-        if self._taking_extra:
-            # Redis runs this once the pop is answered, and after every other idle worker's is.
-            commands.append(("RPOP", prefix + self._taking_extra, extra))
-        connection = self._in_poll = self.client.connection
-        self._brpop_sent_at = time.monotonic()
-        connection.send_packed_command([b"".join(map(pack_command, commands))], check_health=False)
 
-    def _brpop_read(self, **options: Any) -> bool:
-        if not self._serves_doorbells():
-            return bool(super()._brpop_read(**options))
-        assert self.executor
-        connection = self.client.connection
-        try:
-            popped = connection.read_response()
-            extra = connection.read_response() if self._taking_extra else None
-            if popped and popped[1]:
-                queue = popped[0].decode().removeprefix(self.global_keyprefix)
-                self._queue_cycle.rotate(queue)
-                self._hand_over(popped[1], queue)
-            for message in extra or ():
-                self._hand_over(message, self._taking_extra or "")
-        except BaseException:
-            connection.disconnect()
-            raise
-        finally:
-            self._in_poll = None
-            self.executor.slots.popping = False
-        if not popped:
-            raise Empty
-        if not extra and popped[0].endswith(b":loop"):
-            time.sleep(_HEAD_START_S)
-        return True
-
-    def _hand_over(self, message: bytes, queue: str) -> None:
-        try:
-            self.connection._deliver(from_json(message), queue)
-        except (ValueError, KeyError, TypeError):
-            log.warning("message_unreadable", queue=queue)
-
-    def _serves_doorbells(self) -> bool:
-        return self.executor is not None and not self.active_fanout_queues
-
-    def close(self) -> None:
-        # kombu would wait here for the pop's reply, which a broken connection never brings.
-        if self._in_poll:
-            self.client.connection.disconnect()
-            self._in_poll = None
-        super().close()
+def _hand_over(to_consumer: Callable[[Any], None], message: bytes) -> None:
+    """Only doorbells: Celery would answer any other task with I/O, and block the executor."""
+    try:
+        envelope = from_json(message)
+        if envelope["headers"]["task"] != TASK_NAME:
+            raise ValueError("not a doorbell")
+        to_consumer(envelope)
+    except (ValueError, KeyError, TypeError):
+        log.warning("message_unreadable")
 
 
 class Transport(kombu_redis.Transport):  # type: ignore[misc]
@@ -218,6 +185,8 @@ class Pool(BasePool):  # type: ignore[misc]
         self.executor.answer(doorbell)
 
     def register_with_event_loop(self, hub: Any) -> None:
+        channel = self.controller.consumer.connection.default_channel
+        hub.call_repeatedly(ASK_SENTINEL_EVERY_S, channel.follow_primary)
         hub.call_repeatedly(_SEND_EVENTS_EVERY_S, self.send_events)
 
     def send_events(self) -> None:
@@ -249,8 +218,8 @@ class Pool(BasePool):  # type: ignore[misc]
             dispatcher.send("task-failed", exception=note.status, runtime=note.runtime_s, **task)
 
     def _get_info(self) -> dict[str, Any]:
-        slots = self.executor.slots
-        return {**super()._get_info(), "slots": slots.capacity, "slots-in-use": dict(slots.used)}
+        intake = self.executor.intake
+        return {**super()._get_info(), "slots": intake.capacity, "slots-in-use": dict(intake.used)}
 
 
 def _register_control_commands() -> None:
@@ -282,7 +251,7 @@ def run_worker(app: Any, executor: "Executor", on_ready: Any) -> int:
         hostname=executor.name,
         pool_cls=Pool,
         consumer_cls=Consumer,
-        concurrency=sum(executor.slots.capacity.values()),
+        concurrency=sum(executor.intake.capacity.values()),
         without_mingle=True,
         without_gossip=True,
         ready_callback=lambda _: on_ready(),

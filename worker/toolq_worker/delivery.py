@@ -84,7 +84,7 @@ class Delivery:
             if self._runner:
                 self._runner.release()
             if not successor:
-                self._executor.free_slot(self.doorbell.lane)
+                self._executor.intake.free(self.doorbell.lane)
         if outcome:
             await self._settle(outcome, successor)
         elif self._stop == "shutdown":

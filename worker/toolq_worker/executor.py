@@ -18,9 +18,11 @@ from toolq.store import deliveries, runs
 from toolq.store.async_link import AsyncLink
 from toolq.store.doorbell import Doorbell
 from toolq.store.keys import LANES
+from toolq.store.queues import Queues
 from toolq.store.wire import SWEEP_EVERY_S, Wire
 from toolq_worker import terms
 from toolq_worker.delivery import Delivery
+from toolq_worker.intake import Intake, Receiver
 from toolq_worker.leases import Leases
 from toolq_worker.membership import Membership
 from toolq_worker.observer import Observer
@@ -28,7 +30,6 @@ from toolq_worker.runners.base import Runner, RunnerDied
 from toolq_worker.runners.fork_server import ForkServer
 from toolq_worker.runners.loop import LoopRunner, ToolLoop
 from toolq_worker.runners.processes import Processes
-from toolq_worker.slots import Slots
 from toolq_worker.watchdog import Watchdog
 
 log = structlog.get_logger()
@@ -44,7 +45,7 @@ def _log_event(event: dict[str, Any]) -> None:
 
 
 class Executor:
-    """`start`, `answer`, `revoke` and `shut_down` are for other threads; the rest is the loop's."""
+    """`start`, `subscribe`, `revoke` and `shut_down` are for other threads, and nothing else is."""
 
     def __init__(self, toolbox: Toolbox, settings: Settings, name: str, server: ForkServer) -> None:
         self.toolbox, self.settings, self.name = toolbox, settings, name
@@ -53,7 +54,12 @@ class Executor:
         # Upkeep has a link to itself, so that no lease runs out behind a line of big results.
         self.link, self._upkeep = AsyncLink(self.wire), AsyncLink(self.wire)
         self.leases = Leases(self._upkeep, settings.lease_s)
-        self.slots = Slots(loop=settings.concurrency, process=settings.processes)
+        self.intake = Intake(
+            Queues(self.wire, toolbox.name, name),
+            lambda: self.spawn(self.link.run(deliveries.nudge(name))),
+            loop=settings.concurrency,
+            process=settings.processes,
+        )
         self.observer = Observer()
         self.merged_terms = {
             name: terms.plain_terms(contract)
@@ -92,9 +98,9 @@ class Executor:
         threading.Thread(target=self._loop.run_forever, name="executor", daemon=True).start()
         asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
 
-    def answer(self, doorbell: Doorbell) -> None:
-        self.slots.take(doorbell.lane)
-        self._loop.call_soon_threadsafe(self.take_up, doorbell)
+    def subscribe(self, lane: str, receiver: Receiver | None) -> None:
+        """`receiver` is given the lane's messages, on this loop. None stops them."""
+        self._loop.call_soon_threadsafe(self.intake.subscribe, lane, receiver)
 
     def revoke(self, run_id: str, index: int) -> None:
         self._loop.call_soon_threadsafe(
@@ -116,10 +122,6 @@ class Executor:
             return LoopRunner(self._tool_loop)
         return await self._processes.acquire()
 
-    def free_slot(self, lane: str) -> None:
-        if self.slots.free(lane):
-            self._pop_afresh()
-
     async def _start(self) -> None:
         await self._membership.refuse_unfit_redis()
         lanes = {contract.spec.isolation for contract in self.toolbox.contracts.values()}
@@ -134,6 +136,7 @@ class Executor:
         self.spawn(self._upkeep.listen("orders", self.name, on_message=self.leases.obey))
         await self._membership.join()
         for chore in (
+            self.intake.pop,
             self.leases.renew_all,
             self._membership.stay,
             self._membership.sweep,
@@ -141,9 +144,13 @@ class Executor:
         ):
             self.spawn(_repeat(chore))
 
+    def answer(self, doorbell: Doorbell) -> None:
+        self.intake.take(doorbell.lane)
+        self.take_up(doorbell)
+
     def take_up(self, doorbell: Doorbell) -> None:
         """Starts the delivery of a call that has been given a slot."""
-        if self.slots.is_shut(doorbell.lane):
+        if self.intake.is_shut(doorbell.lane):
             self.spawn(self._decline(doorbell))
             return
         delivery = Delivery(self, doorbell)
@@ -155,7 +162,7 @@ class Executor:
         try:
             await self.link.run(deliveries.give_back(doorbell.ref))
         finally:
-            self.free_slot(doorbell.lane)
+            self.intake.free(doorbell.lane)
 
     async def _deliver(self, delivery: Delivery) -> None:
         try:
@@ -169,13 +176,9 @@ class Executor:
         if not task.cancelled() and (error := task.exception()):
             log.error("internal_error", exc_info=error)
 
-    def _pop_afresh(self) -> None:
-        self.spawn(self.link.run(deliveries.nudge(self.name)))
-
     def _on_blocked(self, blocked: bool) -> None:
         if not self._draining:
-            self.slots.shut(*["loop"] * blocked)
-            self._pop_afresh()
+            self.intake.shut(*["loop"] * blocked)
 
     def _on_fork_server_death(self) -> None:
         self._loop.remove_reader(self._server.line)
@@ -195,8 +198,7 @@ class Executor:
             self._stop(*LANES)
             return
         self._draining = True
-        self.slots.shut(*LANES)
-        self._pop_afresh()
+        self.intake.shut(*LANES)
         self.spawn(self._drain())
 
     async def _drain(self) -> None:
@@ -208,7 +210,7 @@ class Executor:
         try:
             await _until(self._is_idle, grace_s)
             self._stop(*LANES)
-            await _until(lambda: not self.slots.popping, _LAST_POP_S)
+            await _until(lambda: not self.intake.is_popping, _LAST_POP_S)
             await _until(lambda: self._is_idle() and leaving.done(), _LAST_WORDS_S)
             await asyncio.gather(self._tool_loop.close(), self._processes.close())
         finally:
@@ -221,7 +223,7 @@ class Executor:
             await self._membership.leave()
 
     def _is_idle(self) -> bool:
-        return not self._deliveries and not any(self.slots.used.values())
+        return not self._deliveries and not any(self.intake.used.values())
 
     def _stop(self, *lanes: str) -> None:
         for delivery in self._deliveries:

@@ -27,8 +27,8 @@ class _Gauges(Collector):
         self._link = Link(Wire(executor.settings))
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        slots = self._executor.slots
-        for name, counts in (("slots", slots.capacity), ("slots_in_use", slots.used)):
+        intake = self._executor.intake
+        for name, counts in (("slots", intake.capacity), ("slots_in_use", intake.used)):
             gauge = GaugeMetricFamily(f"toolq_{name}", "On this worker", labels=("lane",))
             for lane, count in counts.items():
                 gauge.add_metric((lane,), count)

@@ -13,17 +13,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import redis
-import redis.asyncio
 
 from toolq.contract.errors import ToolqError
 from toolq.store import wire
 from toolq.store.keys import key
-from toolq.store.line import Line
+from toolq.store.line import BROKEN, Line
 from toolq.store.replication import UNCONFIRMED
 from toolq.store.requests import Answer, Call, Command, Flow, Request, T, Watch
 from toolq.store.wire import Wire, pack_command
 
-_BROKEN = (redis.ConnectionError, redis.TimeoutError, TimeoutError)
 # A batch has one timeout, which it must be able to meet however big its results are.
 _MOST_COMMANDS, _MOST_BYTES = 256, 4 * 2**20
 # In case a wake-up is lost with no connection failing to show it.
@@ -70,7 +68,7 @@ class AsyncLink:
             try:
                 async for message in line.listen(name, self._wire.settings.redis_timeout_s):
                     on_message(message.decode())
-            except (*_BROKEN, redis.ResponseError):
+            except (*BROKEN, redis.ResponseError):
                 await asyncio.sleep(wire.RETRY_PAUSE_S)
             except ToolqError:
                 # A full Redis takes no new subscribers.
@@ -112,7 +110,7 @@ class AsyncLink:
         while batch := self._next_batch():
             try:
                 await self._send_batch(batch)
-            except _BROKEN as error:
+            except BROKEN as error:
                 for pending in batch:
                     self._fail(pending, error)
                 self._outbox[:0] = batch
@@ -175,7 +173,7 @@ class AsyncLink:
             while True:
                 try:
                     return (await line.send([pack_command(command.parts)], timeout_s))[0]
-                except _BROKEN as error:
+                except BROKEN as error:
                     self._wire.give_up_or_return(error, deadline)
                     await asyncio.sleep(wire.RETRY_PAUSE_S)
         finally:
@@ -210,7 +208,7 @@ class AsyncLink:
                     self._wake(list(self._waiters))
                 if self._waiters and self._wire.sweep_is_due():
                     await self._call(Call("sweep", {}))
-            except (*_BROKEN, ToolqError):
+            except (*BROKEN, ToolqError):
                 await asyncio.sleep(wire.RETRY_PAUSE_S)
                 # A wake-up may have gone down with the connection.
                 self._wake(list(self._waiters))

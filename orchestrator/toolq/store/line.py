@@ -12,6 +12,8 @@ from toolq.store import wire
 from toolq.store.address import ASK_SENTINEL_EVERY_S
 from toolq.store.wire import Wire, pack_command
 
+BROKEN = (redis.ConnectionError, redis.TimeoutError, TimeoutError)
+
 
 class Line:
     """One connection, which follows the primary."""
