@@ -20,7 +20,7 @@ from toolq.store.doorbell import Doorbell
 from toolq.store.keys import LANES
 from toolq.store.queues import Queues
 from toolq.store.wire import SWEEP_EVERY_S, Wire
-from toolq_worker import terms
+from toolq_worker import logs, terms
 from toolq_worker.delivery import Delivery
 from toolq_worker.intake import Intake, Receiver
 from toolq_worker.leases import Leases
@@ -39,18 +39,13 @@ _LAST_POP_S = 1.5
 _LAST_WORDS_S = 3
 
 
-def _log_event(event: dict[str, Any]) -> None:
-    fields = dict(event)
-    log.info(fields.pop("kind"), **fields)
-
-
 class Executor:
     """`start`, `subscribe`, `revoke` and `shut_down` are for other threads, and nothing else is."""
 
     def __init__(self, toolbox: Toolbox, settings: Settings, name: str, server: ForkServer) -> None:
         self.toolbox, self.settings, self.name = toolbox, settings, name
         logs_events = settings.log_level in ("debug", "info")
-        self.wire = Wire(settings, _log_event if logs_events else None)
+        self.wire = Wire(settings, logs.audit_listener() if logs_events else None)
         # Upkeep has a link to itself, so that no lease runs out behind a line of big results.
         self.link, self._upkeep = AsyncLink(self.wire), AsyncLink(self.wire)
         self.leases = Leases(self._upkeep, settings.lease_s)

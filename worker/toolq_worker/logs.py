@@ -11,8 +11,10 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
+from toolq.contract.encoding import to_json
 from toolq.contract.secrets import Secrets
 from toolq.store.deliveries import Job
+from toolq.store.wire import Listener
 
 current_call: ContextVar[tuple[Job, Secrets] | None] = ContextVar("current_call", default=None)
 
@@ -25,17 +27,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def configure(level: str) -> None:
     """The worker owns its process, so this also takes over `logging`, which tools may use."""
     number = logging.getLevelNamesMapping()[level.upper()]
-    shared: list[Processor] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,
-        _identify_and_mask,
-    ]
-    if sys.stderr.isatty():
-        plain_traceback = structlog.dev.plain_traceback
-        shared += [_defuse, structlog.dev.ConsoleRenderer(exception_formatter=plain_traceback)]
-    else:
-        shared += [_render_json]
+    shared = _processors(_render, structlog.processors.format_exc_info, _identify_and_mask)
     structlog.configure(
         processors=shared,
         wrapper_class=structlog.make_filtering_bound_logger(number),
@@ -56,14 +48,34 @@ def configure(level: str) -> None:
         logging.getLogger(chatty).setLevel(max(number, logging.WARNING))
 
 
+def audit_listener() -> Listener:
+    """Writes each audit event as a line. It was masked before it was stored."""
+    info = structlog.wrap_logger(None, processors=_processors(_render_plain)).bind().info
+
+    def write(event: dict[str, Any]) -> None:
+        fields = dict(event)
+        info(fields.pop("kind"), **fields)
+
+    return write
+
+
+def _processors(render_json: Processor, *own: Processor) -> list[Processor]:
+    stamps: list[Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+    ]
+    if not sys.stderr.isatty():
+        return [*stamps, *own, render_json]
+    console = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    return [*stamps, *own, _defuse, console]
+
+
 def keep_out_of_logs(secrets: Secrets) -> None:
     """For lines that come without their call's context: from a tool's thread, or after its end."""
     _recent.append(secrets)
 
 
 def _identify_and_mask(_: Any, __: str, event: EventDict) -> EventDict:
-    if "at" in event and "run_id" in event:
-        return event  # An audit event, which was masked before it was stored.
     ids = {}
     if call := current_call.get():
         job, secrets = call
@@ -86,8 +98,13 @@ def _defuse(_: Any, __: str, event: EventDict) -> EventDict:
     }
 
 
-_encode = json.JSONEncoder(default=repr, ensure_ascii=False).encode
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-def _render_json(_: Any, __: str, event: EventDict) -> str:
+def _render(_: Any, __: str, event: EventDict) -> str:
     return _encode(event)
+
+
+def _render_plain(_: Any, __: str, event: EventDict) -> str:
+    """Quicker, for data that was read from JSON."""
+    return to_json(event).decode()

@@ -385,6 +385,7 @@ async def blab(
     Ledger(ledger).add(known)
     ctx.progress(f"using {known}")
     ctx.log.info(f"using {known}", also=known)
+    ctx.log.info("like an audit event", at="noon", also=known)
     logging.getLogger("third.party").warning("using %s", known)
     await asyncio.get_running_loop().run_in_executor(None, logging.warning, "thread %s", known)
     if how == "raise":
