@@ -1,8 +1,7 @@
 """A worker's side of the state machine. It keeps sending each step until Redis answers."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolq.contract.caller import Caller
 from toolq.contract.catalog import ToolSpec
@@ -15,8 +14,7 @@ from toolq.store.requests import Call, Flow, ms, stated
 FOREVER = math.inf
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(NamedTuple):
     """All that a claimed call needs in order to run."""
 
     ref: str
@@ -34,8 +32,7 @@ class Job:
     inheritable: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(NamedTuple):
     verdict: str
     """Is "claimed" or, when terms came with the claim, what `begin` says."""
     job: Job

@@ -1,7 +1,6 @@
 """Reading a stored run back into results."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolq.contract import advice
 from toolq.contract.calls import CallResult, Status
@@ -27,8 +26,7 @@ _NO_REPLY_YET: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     done: bool
     caller_id: str | None
     tenant: str | None

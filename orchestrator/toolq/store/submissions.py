@@ -1,8 +1,7 @@
 """Writing a planned reply as the input of the `submit` script."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolq.contract.caller import Caller, scope_of
 from toolq.contract.encoding import digest, to_exact_json, to_json
@@ -17,8 +16,7 @@ _MINTED_KEY_KEPT_S = 3600
 MINTED_KEY_PREFIX = "toolq-"
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(NamedTuple):
     """Who submits a run, and on what terms."""
 
     caller: Caller | None
