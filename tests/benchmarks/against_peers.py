@@ -3,20 +3,22 @@
 import time
 from collections import defaultdict
 from contextlib import ExitStack
+from itertools import product
 from statistics import median
 
 from tests.benchmarks.contenders import start_all
 from tests.benchmarks.measuring import print_table, summary, timed_ms
 
 BURST = 1000
-# Name: method, its argument, the right result, samples a round.
+# Name: method, its argument, the right result, samples a turn.
 WORK = {
     "One call": ("one", (), 1, 30),
-    "8 in parallel": ("parallel", (8,), 8, 10),
-    "Chain of 8": ("chain", (8,), 1, 10),
+    "8 in parallel": ("parallel", (8,), 8, 5),
+    "Chain of 8": ("chain", (8,), 1, 5),
 }
-# A contender that is slower than this gets one sample a round.
-SLOW_MS = 150
+# A round's. The machine's speed drifts from second to second, so turns are many and short.
+TURNS = 4
+IDLE_SAMPLES = 7
 
 
 def measure(url, folder, title, *, rounds, idle):
@@ -27,23 +29,23 @@ def measure(url, folder, title, *, rounds, idle):
         for contender in contenders.values():
             contender.burst(200)
             contender.parallel(8)
-        for _ in range(rounds):
-            for name, contender in contenders.items():
-                for work, (method, arguments, right, count) in WORK.items():
-                    contender.one()
-                    for _ in range(count):
-                        samples[work][name].append(
-                            timed_ms(getattr(contender, method), *arguments, expect=right)
-                        )
-                        if min(samples[work][name]) > SLOW_MS:
-                            break
-                samples["Calls a second"][name].append(
-                    BURST * 1000 / timed_ms(contender.burst, BURST, expect=BURST)
-                )
-        for _ in range(3 if idle else 0):
+        for work, (method, arguments, right, count) in WORK.items():
+            for _, (name, contender) in product(range(rounds * TURNS), contenders.items()):
+                contender.one()
+                act = getattr(contender, method)
+                samples[work][name] += [
+                    timed_ms(act, *arguments, expect=right) for _ in range(count)
+                ]
+        for _, (name, contender) in product(range(rounds), contenders.items()):
+            took_ms = timed_ms(contender.burst, BURST, expect=BURST)
+            samples["Calls a second"][name].append(BURST * 1000 / took_ms)
+        for _ in range(IDLE_SAMPLES if idle else 0):
             for name, contender in contenders.items():
                 time.sleep(5)
                 samples["After 5 s idle"][name].append(timed_ms(contender.one, expect=1))
+                samples["Warm again"][name] += [
+                    timed_ms(contender.one, expect=1) for _ in range(30)
+                ]
 
     medians = {work: {name: median(s) for name, s in by.items()} for work, by in samples.items()}
     rows = [
@@ -77,4 +79,7 @@ def ratios(medians):
     if "Dramatiq" in rates:
         yield "Calls a second, against Dramatiq", rates["toolq async"] / rates["Dramatiq"]
     if idle := medians.get("After 5 s idle"):
-        yield "After 5 s idle, against warm", idle["toolq async"] / one["toolq async"]
+        yield (
+            "After 5 s idle, against warm",
+            idle["toolq async"] / medians["Warm again"]["toolq async"],
+        )

@@ -131,3 +131,19 @@ def test_after_the_retention_time_nothing_is_left_of_runs_that_nobody_collected(
         assert leftovers() == []
     lasting = {name.split(":")[1] for name in rig.redis.scan_iter() if rig.redis.ttl(name) == -1}
     assert lasting == {"catalog"}
+
+
+@pytest.mark.parametrize("tool", ["write", "refund", "no_such_tool"])
+def test_what_points_to_a_run_expires_by_itself_and_no_sooner_than_the_run(new_rig, tool):
+    rig = new_rig()
+    rig.start()
+    run = rig.submit(step(tool, tag="a"), caller=Caller(id="ann"), conversation_id="chat")
+    run.wait()
+
+    def expiries(*pattern):
+        return [rig.redis.pexpiretime(name) for name in rig.redis.scan_iter(rig.key(*pattern))]
+
+    (of_run,), (of_events,), (of_trace,) = (expiries(k, "*") for k in ("run", "events", "trace"))
+    assert len(expiries("runs*")) >= 3
+    assert min(expiries("runs*")) >= of_run > 0
+    assert of_trace >= of_events >= of_run

@@ -2,6 +2,10 @@
 
 from tests.chaos.rig import outcomes
 from tests.harness import eventually, step
+from toolq.store.address import Address
+from toolq.store.doorbell import TASK_NAME
+from toolq.store.keys import queue_name
+from toolq_worker.app import make_app
 
 
 def backlog(rig, size):
@@ -38,7 +42,8 @@ def test_duplicated_and_unreadable_messages_change_nothing(new_rig):
     rig = new_rig()
     run, tags = backlog(rig, 20)
     messages = rig.redis.lrange(rig.queue(), 0, -1)
-    rig.redis.lpush(rig.queue(), *messages, "not a message", "{}", *messages)
+    another_task = messages[0].replace(TASK_NAME, "another.task")
+    rig.redis.lpush(rig.queue(), *messages, "not a message", "{}", another_task, *messages)
     rig.start()
     rig.ledger.open("go")
     assert outcomes(run) == [("success", False)] * 20
@@ -46,6 +51,7 @@ def test_duplicated_and_unreadable_messages_change_nothing(new_rig):
     assert rig.call("write", tag="zzz").status == "success"
     assert rig.ledger.tags("start") == [*tags, "zzz"]
     assert [worker.popen.poll() for worker in rig.workers] == [None, None]
+    assert sum(len(worker.entries("message_unreadable")) for worker in rig.workers) == 3
 
 
 def test_a_long_backlog_causes_no_extra_messages(new_rig):
@@ -56,3 +62,18 @@ def test_a_long_backlog_causes_no_extra_messages(new_rig):
     assert len(messages) == 250
     assert rig.redis.lrange(rig.queue(), 0, -1) == messages
     assert len(rig.events(run, "queued")) == 250
+
+
+def test_a_worker_pops_only_the_queues_that_celery_consumes(new_rig):
+    rig = new_rig()
+    rig.start()
+    queue, until_done = queue_name("chaos", "loop"), {"reply": True, "limit": 1, "timeout": 30}
+    with make_app(rig.settings, Address(rig.settings.redis_url)) as app:
+        assert app.control.cancel_consumer(queue, **until_done)
+        # Each of these takes the worker through a whole pop.
+        assert rig.call("read_sync", tag="before").status == "success"
+        run = rig.submit(step("write", tag="held"))
+        assert rig.call("read_sync", tag="after").status == "success"
+        assert rig.redis.llen(rig.queue()) == 1
+        assert app.control.add_consumer(queue, **until_done)
+    assert outcomes(run) == [("success", False)]

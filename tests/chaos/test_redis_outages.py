@@ -111,6 +111,8 @@ def test_an_outage_under_load_loses_nothing_and_repeats_nothing(new_rig, keep, t
     assert [call.attempts for call in run.wait().calls] == [1] * 5
     assert outcomes(hasty) == [("timeout", True)] * 2
     assert_nothing_was_lost(rig, traffic)
+    # Celery is back too: only its remote control subscribes by pattern.
+    eventually(lambda: sum(int(client["psub"]) for client in rig.redis.client_list()) == 2)
 
 
 def test_a_primary_that_has_lost_its_replica_starts_no_write_and_reports_no_result(
