@@ -88,6 +88,7 @@ class AsyncLink:
             return await self._call(request)
         if isinstance(request, Watch):
             return await self._watch(request)
+        assert isinstance(request, Command), "only a sync submit asks to be woken"
         return wire.plain(await self._command(request))
 
     async def _call(self, call: Call) -> Answer:

@@ -8,8 +8,9 @@ import redis
 
 from toolq.contract.errors import ToolqError
 from toolq.store import wire
+from toolq.store.keys import key
 from toolq.store.replication import UNCONFIRMED
-from toolq.store.requests import Call, Command, Flow, Request, T, Watch
+from toolq.store.requests import Answer, Call, Collect, Command, Flow, Request, T, Watch
 from toolq.store.wire import Wire, pack_command
 
 _MOST_IDLE = 32
@@ -43,24 +44,36 @@ class Link:
     def _answer(self, request: Request) -> Any:
         if isinstance(request, Watch):
             return self._watch(request)
+        if isinstance(request, Collect):
+            return self._collect(request)
         if isinstance(request, Command):
             return wire.plain(self._insist([pack_command(request.parts)], None, request.block_s)[0])
         packed = [self._wire.pack(request)]
         return self._wire.unpack(self._insist(packed, request.patience_s, 0, request.durable)[0])
 
-    def _watch(self, watch: Watch) -> Any:
-        """One round trip: Redis runs the read the moment that the pop before it is woken."""
-        waiter = watch.run_id if watch.asked else wire.mint_id()
-        ask, read = self._wire.watch_calls(watch, waiter, waiter)
-        block_s = min(watch.block_s, wire.SWEEP_EVERY_S)
-        pop = self._wire.pop_inbox(waiter, block_s)
-        packed = [*([] if watch.asked else [self._wire.pack(ask)]), pop, self._wire.pack(read)]
-        *asked, woken, answer = self._insist(packed, read.patience_s, block_s, read.durable)
-        for reply in asked:
-            self._wire.unpack(reply)
-        if woken is None and self._wire.sweep_is_due():
-            self._answer(Call("sweep", {}, patience_s=read.patience_s))
+    def _watch(self, watch: Watch) -> Answer:
+        waiter = watch.waiter or wire.mint_id()
+        ask, read = map(self._wire.pack, self._wire.watch_calls(watch, waiter, waiter))
+        asked, answer = self._once_woken(waiter, [ask], read, watch.block_s, watch.read.patience_s)
+        self._wire.unpack(asked)
         return self._wire.unpack(answer)
+
+    def _collect(self, collect: Collect) -> Any:
+        name = key(self._wire.settings.prefix, "run", collect.run_id)
+        read = pack_command(("HMGET", name, *collect.fields))
+        (fields,) = self._once_woken(collect.run_id, [], read, collect.block_s, collect.patience_s)
+        return wire.plain(fields)
+
+    def _once_woken(
+        self, inbox: str, first: list[bytes], read: bytes, block_s: float, patience_s: float | None
+    ) -> list[Any]:
+        """One round trip: Redis runs the read the moment that the pop before it is woken."""
+        block_s = min(block_s, wire.SWEEP_EVERY_S)
+        packed = [*first, self._wire.pop_inbox(inbox, block_s), read]
+        *replies, woken, answer = self._insist(packed, patience_s, block_s, durable=True)
+        if woken is None and self._wire.sweep_is_due():
+            self._answer(Call("sweep", {}, patience_s=patience_s))
+        return [*replies, answer]
 
     def _insist(
         self, packed: list[bytes], patience_s: float | None, block_s: float, durable: bool = False

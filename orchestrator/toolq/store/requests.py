@@ -33,8 +33,21 @@ class Watch:
     after: int | None
     read: Call
     block_s: float
-    asked: bool = False
-    """`submit` has asked for the wake-up already, with the run's id as inbox and waiter."""
+    waiter: str | None = None
+    """Takes over an earlier request to be woken."""
+
+
+@dataclass(slots=True)
+class Collect:
+    """Blocks for the wake-up that `submit` asked for; then reads these fields of the run.
+
+    The run's id names both the inbox and the waiter. The read is durable.
+    """
+
+    run_id: str
+    fields: list[str]
+    block_s: float
+    patience_s: float
 
 
 @dataclass(slots=True)
@@ -58,7 +71,7 @@ class Answer(NamedTuple):
         return self
 
 
-Request: TypeAlias = Call | Watch | Command
+Request: TypeAlias = Call | Watch | Collect | Command
 Flow: TypeAlias = Generator[Request, Any, T]
 
 

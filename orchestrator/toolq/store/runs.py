@@ -9,20 +9,29 @@ from typing import NamedTuple
 from toolq.contract import advice
 from toolq.contract.caller import Caller, scope_of
 from toolq.contract.calls import Status
-from toolq.contract.encoding import digest, to_json
+from toolq.contract.encoding import digest, from_json, to_json
 from toolq.contract.errors import UsageError
-from toolq.store.requests import Call, Flow, Watch, stated
+from toolq.store.keys import FORMAT
+from toolq.store.requests import Call, Collect, Flow, Watch, stated
 from toolq.store.snapshots import STATUS_OF_PHASE, Snapshot, read_snapshot
 
 _LAST_READ_S = 1
+_PARTS_OF_A_CALL = ("state", "arguments", "shown", "result")
+
+
+class WakeUp(NamedTuple):
+    """What `submit` asked for, on behalf of the first wait."""
+
+    sure_until: float
+    """Until then, it is in its inbox or is yet to come."""
+    calls: int
 
 
 class RunRef(NamedTuple):
     id: str
     trace_id: str
     cursor: str | None = None
-    watched_until: float = 0
-    """Until then, the wake-up that `submit` asked for is sure to be in its inbox or to come."""
+    wake_up: WakeUp | None = None
 
 
 def find(run_id: str, caller: Caller | None) -> Flow[RunRef]:
@@ -66,20 +75,38 @@ def read(run_id: str) -> Flow[Snapshot]:
     return read_snapshot(answer.about(run_id).values)
 
 
-def wait(run_id: str, timeout_s: float | None, *, watched: bool = False) -> Flow[Snapshot]:
+def wait(run_id: str, timeout_s: float | None, wake_up: WakeUp | None = None) -> Flow[Snapshot]:
     """Rides out a Redis outage for as long as it is allowed to wait."""
     deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
+    if wake_up and (finished := (yield from _collect(run_id, wake_up, deadline))):
+        return finished
     asked = {"run_id": run_id, "handing_out": True}
     while (left_s := deadline - time.monotonic()) > 0:
         if_at_rest = Call(
             "read_run", {**asked, "if_at_rest": True}, patience_s=left_s + _LAST_READ_S
         )
-        answer = yield Watch(run_id, None, if_at_rest, left_s, asked=watched)
-        watched = False
+        answer = yield Watch(run_id, None, if_at_rest, left_s, waiter=run_id if wake_up else None)
         if answer.about(run_id).verdict == "ok":
             return read_snapshot(answer.values)
     answer = yield Call("read_run", asked)
     return read_snapshot(answer.about(run_id).values)
+
+
+def _collect(run_id: str, wake_up: WakeUp, deadline: float) -> Flow[Snapshot | None]:
+    """Most runs finish within their first wait, and a finished one needs no script to read it."""
+    now = time.monotonic()
+    if now >= min(wake_up.sure_until, deadline):
+        return None
+    left_s = deadline - now
+    fields = ["state", "context", "reply"]
+    fields += [f"{part}:{index}" for index in range(wake_up.calls) for part in _PARTS_OF_A_CALL]
+    state, context, reply, *parts = yield Collect(run_id, fields, left_s, left_s + _LAST_READ_S)
+    state = from_json(state or "{}")
+    if not state.get("finished") or state["format"] > FORMAT:
+        return None
+    width = len(_PARTS_OF_A_CALL)
+    rows = [parts[start : start + width] for start in range(0, len(parts), width)]
+    return read_snapshot([True, context, reply, rows])
 
 
 def cancel(run_id: str, by: str | None, index: int | None = None) -> Flow[None]:
