@@ -34,7 +34,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
     """Connects as toolq does. In a worker, the executor's loop waits on the queues for it.
 
     Celery's consumer still chooses the queues and receives each message, but on that loop: waking
-    this thread in between would add a seventh to a call.
+    this thread in between would add a tenth to a call.
     """
 
     address: ClassVar[Address]

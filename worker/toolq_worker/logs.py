@@ -6,6 +6,7 @@ import re
 import sys
 from collections import deque
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Any
 
 import structlog
@@ -27,7 +28,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def configure(level: str) -> None:
     """The worker owns its process, so this also takes over `logging`, which tools may use."""
     number = logging.getLevelNamesMapping()[level.upper()]
-    shared = _processors(_render, structlog.processors.format_exc_info, _identify_and_mask)
+    shared = _processors(structlog.processors.format_exc_info, _identify_and_mask)
     structlog.configure(
         processors=shared,
         wrapper_class=structlog.make_filtering_bound_logger(number),
@@ -50,7 +51,8 @@ def configure(level: str) -> None:
 
 def audit_listener() -> Listener:
     """Writes each audit event as a line. It was masked before it was stored."""
-    info = structlog.wrap_logger(None, processors=_processors(_render_plain)).bind().info
+    processors = _processors() if sys.stderr.isatty() else [_render_audit]
+    info = structlog.wrap_logger(None, processors).bind().info
 
     def write(event: dict[str, Any]) -> None:
         fields = dict(event)
@@ -59,13 +61,13 @@ def audit_listener() -> Listener:
     return write
 
 
-def _processors(render_json: Processor, *own: Processor) -> list[Processor]:
+def _processors(*own: Processor) -> list[Processor]:
     stamps: list[Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
     ]
     if not sys.stderr.isatty():
-        return [*stamps, *own, render_json]
+        return [*stamps, *own, _render_json]
     console = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     return [*stamps, *own, _defuse, console]
 
@@ -101,10 +103,10 @@ def _defuse(_: Any, __: str, event: EventDict) -> EventDict:
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-def _render(_: Any, __: str, event: EventDict) -> str:
+def _render_json(_: Any, __: str, event: EventDict) -> str:
     return _encode(event)
 
 
-def _render_plain(_: Any, __: str, event: EventDict) -> str:
-    """Quicker, for data that was read from JSON."""
-    return to_json(event).decode()
+def _render_audit(_: Any, level: str, event: EventDict) -> str:
+    """The same line as any other, in one step, since a call waits for it."""
+    return to_json({**event, "level": level, "timestamp": datetime.now(UTC)}).decode()

@@ -1,6 +1,6 @@
 """What a backend states about a run, checked."""
 
-import secrets
+import os
 from typing import Literal, TypedDict
 
 from toolq.contract.caller import Caller
@@ -30,7 +30,7 @@ class SubmitOptions(TypedDict, total=False):
 
 
 def mint_trace_id() -> str:
-    return secrets.token_hex(16)
+    return os.urandom(16).hex()
 
 
 def read_options(

@@ -40,6 +40,11 @@ def as_arguments(value: Any, max_depth: int) -> dict[str, Any]:
 
 def read_whole(text: str, max_depth: int) -> Any:
     """The one value that all of `text` spells."""
+    # Nearly always, it is one clean object and nothing else.
+    cursor = Cursor(text)
+    clean = Values(cursor, max_depth).decode() if text.startswith("{") else None
+    if clean is not None and cursor.pos == len(text):
+        return clean
     return complete(_read_whole(Cursor(text), max_depth))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from toolq.contract.encoding import from_json
 from toolq.contract.errors import UsageError
 from toolq.contract.limits import Limits
 from toolq.contract.replies import ParsedCall, Reply, Schemas
@@ -134,6 +135,6 @@ def _mend(api: Api, slot: Slot, step: ParsedCall, schemas: Schemas) -> None:
 
 def _spells(written: object, arguments: dict[str, Any]) -> bool:
     try:
-        return isinstance(written, str) and bool(json.loads(written) == arguments)
-    except ValueError:
+        return isinstance(written, str) and bool(from_json(written) == arguments)
+    except (TypeError, ValueError):  # The first is for a lone surrogate.
         return False

@@ -1,6 +1,7 @@
 import json
 import logging
 import re
+from datetime import UTC, datetime
 
 import pytest
 
@@ -51,6 +52,10 @@ def test_progress_arrives_while_the_tool_runs_and_its_log_has_the_ids(fleet, led
         return {e["event"] for e in entries if e.get("call_id") == progress.call_id}
 
     eventually(lambda: logged() == {"started", "progress", "reporting", "settled"})
+    lines = [entry for worker in fleet.workers for entry in worker.entries("started")]
+    assert {(e["level"], datetime.fromisoformat(e["timestamp"]).tzinfo) for e in lines} == {
+        ("info", UTC)
+    }
 
 
 def test_events_end_at_their_timeout(fleet, ledger):

@@ -2,7 +2,7 @@ import pytest
 
 from tests.harness import eventually, openai_reply, step
 from tests.integration.core.conftest import BOX
-from toolq import PlanError
+from toolq import Orchestrator, PlanError
 from toolq.store import runs
 
 
@@ -142,6 +142,23 @@ def test_a_reply_of_800_calls_has_every_id_answered(fleet):
     assert statuses(result.calls) == ["success"] * 256 + ["skipped"] * 544
     assert "TOOLQ_MAX_CALLS" in result.calls[-1].error
     assert [m["tool_call_id"] for m in result.tool_messages()] == [f"call_{n}" for n in range(800)]
+
+
+def test_a_run_can_have_more_calls_than_one_redis_command_takes(fleet):
+    settings = fleet.settings.model_copy(update={"max_calls": 600})
+    with Orchestrator(settings=settings) as roomy:
+        run = roomy.submit(openai_reply(*[("echo", {"value": n}) for n in range(600)]))
+        assert [call.value for call in run.wait().calls] == list(range(600))
+
+
+def test_the_submitters_first_wait_reads_what_any_other_would(fleet, caller):
+    calls = [("echo", {"value": {"token": "masked"}}), ("no_such_tool", {}), ("echo", {"value": 2})]
+    run = fleet.orchestrator.submit(openai_reply(*calls, text="On it."), caller=caller)
+    list(run.events())
+    first, other = run.wait(), fleet.orchestrator.get_run(run.id).wait()
+    assert statuses(first.calls) == ["success", "unknown_tool", "success"]
+    assert first.model_dump() == other.model_dump()
+    assert first.messages() == other.messages()
 
 
 def test_a_chain_keeps_its_slot_only_while_it_goes_on_and_nobody_waits(new_fleet, ledger):
