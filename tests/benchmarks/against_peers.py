@@ -59,9 +59,7 @@ def measure(url, folder, title, *, rounds, idle):
         for work in samples
     ]
     print_table(f"{title}: ms, median / p99", ["", *contenders], rows)
-    print_table(
-        f"{title}: ratios", ["", "toolq's ratio"], [[n, f"{r:.2f}"] for n, r in ratios(medians)]
-    )
+    print_table(f"{title}: ratios", ["", "Ratio"], [[n, f"{r:.2f}"] for n, r in ratios(medians)])
     return medians
 
 
@@ -78,8 +76,5 @@ def ratios(medians):
     yield "Calls a second, against Celery's best", rates["toolq async"] / max(map(rates.get, pools))
     if "Dramatiq" in rates:
         yield "Calls a second, against Dramatiq", rates["toolq async"] / rates["Dramatiq"]
-    if idle := medians.get("After 5 s idle"):
-        yield (
-            "After 5 s idle, against warm",
-            idle["toolq async"] / medians["Warm again"]["toolq async"],
-        )
+    for name, idle in medians.get("After 5 s idle", {}).items():
+        yield f"After 5 s idle, against warm again: {name}", idle / medians["Warm again"][name]
