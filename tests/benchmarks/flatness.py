@@ -11,7 +11,7 @@ from toolq.store import catalog
 
 
 def measure(url, folder):
-    """Pairs are measured turn about on two fleets, but for the waiters, which share a process."""
+    """Pairs are measured turn about: on two fleets or, for the waiters, in one process."""
     second_redis = RedisServer(folder / "second")
     small, large = Fleet(url, folder / "small"), Fleet(second_redis.url, folder / "large")
     for fleet in (small, large):
@@ -67,13 +67,16 @@ async def _with_waiters(fleet, count):
             await (await orchestrator.submit(openai_reply(("noop", {})))).wait()
             return (loop.time() - began) * 1000
 
-        before = median([await one_ms() for _ in range(500)])
         # Calls that no worker serves, so that they wait without taking the worker's slots.
-        held = [await orchestrator.submit_plan([step("tool_0")]) for _ in range(count)]
-        waiters = asyncio.gather(*[run.wait() for run in held])
-        await asyncio.sleep(2)
-        after = median([await one_ms() for _ in range(500)])
-        assert not waiters.done()
-        await asyncio.gather(*[run.cancel() for run in held])
-        await waiters
-    return before, after
+        plan = [step("tool_0")]
+        held = [await orchestrator.submit_plan(plan, start_within_s=600) for _ in range(count)]
+        alone, among_waiters = [], []
+        for _ in range(12):
+            await asyncio.sleep(1)
+            alone += [await one_ms() for _ in range(50)]
+            waiters = [asyncio.create_task(run.wait()) for run in held]
+            await asyncio.sleep(2)
+            among_waiters += [await one_ms() for _ in range(50)]
+            assert all(waiter.cancel() for waiter in waiters)
+            await asyncio.wait(waiters)
+    return median(alone), median(among_waiters)
