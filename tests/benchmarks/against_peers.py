@@ -16,7 +16,7 @@ WORK = {
     "8 in parallel": ("parallel", (8,), 8, 5),
     "Chain of 8": ("chain", (8,), 1, 5),
 }
-# A round's. The machine's speed drifts from second to second, so turns are many and short.
+# The machine's speed drifts from second to second, so a round is several short turns.
 TURNS = 4
 IDLE_SAMPLES = 7
 
@@ -68,12 +68,16 @@ def ratios(medians):
     for work in WORK:
         times = medians[work]
         yield (
-            f"{work}, against Celery's best",
+            f"{work}, against the better of prefork and threads",
             times["toolq async"] / min(map(times.get, pools)),
         )
     one, rates = medians["One call"], medians["Calls a second"]
     yield "One sync call, against prefork", one["toolq sync"] / one["Celery prefork"]
-    yield "Calls a second, against Celery's best", rates["toolq async"] / max(map(rates.get, pools))
+    yield "One call, against solo", one["toolq async"] / one["Celery solo"]
+    yield (
+        "Calls a second, against the better of prefork and threads",
+        rates["toolq async"] / max(map(rates.get, pools)),
+    )
     if "Dramatiq" in rates:
         yield "Calls a second, against Dramatiq", rates["toolq async"] / rates["Dramatiq"]
     for name, idle in medians.get("After 5 s idle", {}).items():

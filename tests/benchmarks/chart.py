@@ -11,7 +11,7 @@ PANELS = {
 def draw(medians, path):
     pyplot.rcParams.update({"svg.fonttype": "none", "font.size": 9, "svg.hashsalt": "toolq"})
     figure, panels = pyplot.subplots(
-        1, len(PANELS), figsize=(10, 2.4), sharey=True, layout="constrained"
+        1, len(PANELS), figsize=(10, 2.6), sharey=True, layout="constrained"
     )
     for panel, (work, unit) in zip(panels, PANELS.items(), strict=True):
         names, values = zip(*reversed(medians[work].items()), strict=True)

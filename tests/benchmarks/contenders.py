@@ -8,12 +8,13 @@ from contextlib import closing
 from importlib.util import find_spec
 
 import psutil
+from celery import chain
 
 from tests.harness import ROOT, Fleet, Process, openai_reply
 
 BOX = "tests.benchmarks.box:tools"
 # Chosen by the `tuning` part.
-CELERY_CONCURRENCY = {"prefork": 8, "threads": 2}
+CELERY_CONCURRENCY = {"prefork": 8, "threads": 2, "solo": 1}
 
 
 class Toolq:
@@ -81,16 +82,14 @@ class BareCelery(Peer):
         )
         worker = ("celery", "--app", "tests.benchmarks.peers.celery_app", "worker", *options)
         super().__init__("celery_app", url, folder, *worker, "--without-gossip", "--without-mingle")
-        self._noop = self.app["noop"].s().set(queue=queue)
+        self._noop = self.app["noop"]
+        self.app["app"].conf.task_default_queue = queue
 
     def burst(self, count):
         return sum(result.get(60) for result in [self._noop.delay(1) for _ in range(count)])
 
     def chain(self, count):
-        links = self._noop.clone((1,))
-        for _ in range(count - 1):
-            links |= self._noop.clone()
-        return links.delay().get(60)
+        return chain(self._noop.s(1), *(self._noop.s() for _ in range(count - 1))).delay().get(60)
 
 
 class Dramatiq(Peer):
