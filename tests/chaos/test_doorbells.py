@@ -1,5 +1,7 @@
 """Celery messages that vanish, come twice, or wait a long time."""
 
+import re
+
 from tests.chaos.rig import outcomes
 from tests.harness import eventually, step
 from toolq.store.address import Address
@@ -43,7 +45,10 @@ def test_duplicated_and_unreadable_messages_change_nothing(new_rig):
     run, tags = backlog(rig, 20)
     messages = rig.redis.lrange(rig.queue(), 0, -1)
     another_task = messages[0].replace(TASK_NAME, "another.task")
-    rig.redis.lpush(rig.queue(), *messages, "not a message", "{}", another_task, *messages)
+    no_id = re.sub(r'"id":"[^"]*"', '"id":null', messages[0])
+    unreadable = ["not a message", "{}", another_task, no_id]
+    no_queue = re.sub(r'"routing_key":"[^"]*"', '"routing_key":null', messages[0])
+    rig.redis.lpush(rig.queue(), *messages, *unreadable, no_queue, *messages)
     rig.start()
     rig.ledger.open("go")
     assert outcomes(run) == [("success", False)] * 20
@@ -51,7 +56,8 @@ def test_duplicated_and_unreadable_messages_change_nothing(new_rig):
     assert rig.call("write", tag="zzz").status == "success"
     assert rig.ledger.tags("start") == [*tags, "zzz"]
     assert [worker.popen.poll() for worker in rig.workers] == [None, None]
-    assert sum(len(worker.entries("message_unreadable")) for worker in rig.workers) == 3
+    assert sum(len(worker.entries("message_unreadable")) for worker in rig.workers) == 4
+    assert [entry for worker in rig.workers for entry in worker.entries("internal_error")] == []
 
 
 def test_a_long_backlog_causes_no_extra_messages(new_rig):
@@ -75,5 +81,7 @@ def test_a_worker_pops_only_the_queues_that_celery_consumes(new_rig):
         run = rig.submit(step("write", tag="held"))
         assert rig.call("read_sync", tag="after").status == "success"
         assert rig.redis.llen(rig.queue()) == 1
+        (refusal,) = app.control.add_consumer(queue_name("other", "loop"), **until_done)
+        assert "not a queue of this worker's toolbox" in str(refusal)
         assert app.control.add_consumer(queue, **until_done)
     assert outcomes(run) == [("success", False)]

@@ -168,10 +168,13 @@ def test_a_healthy_call_that_lasts_many_leases_runs_once(new_rig):
     rig.start(2)
     tools = ["read", "read_sync", "write", "write_sync"]
     run = rig.submit(*(step(tool, tag=tool, takes_s=3 * LEASE_S) for tool in tools))
-    assert not run.wait(2 * LEASE_S).done
-    assert "inbox" not in rig.redis.hget(rig.key("run", run.id), "state"), "a waiter left a trace"
+    lone = rig.submit(step("read", tag="z", gate="go"))
+    for open_run, timeout_s in ((lone, 1), (run, 2 * LEASE_S - 1)):
+        assert not open_run.wait(timeout_s).done
+        state = rig.redis.hget(rig.key("run", open_run.id), "state")
+        assert "inbox" not in state, "a waiter left a trace"
     assert outcomes(run) == [SUCCESS] * 4
-    assert rig.ledger.tags("start") == tools
+    assert rig.ledger.tags("start") == [*tools, "z"]
 
 
 def answered_after_s(rig, run):

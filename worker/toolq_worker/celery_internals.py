@@ -10,8 +10,8 @@ import redis
 import structlog
 from celery import Task
 from celery.concurrency.base import BasePool
-from celery.worker import WorkController, consumer, state
-from celery.worker.control import control_command, ok
+from celery.worker import WorkController, consumer, control, state
+from celery.worker.control import control_command, nok, ok
 from kombu.transport import redis as kombu_redis
 
 from toolq.contract.calls import Status
@@ -56,17 +56,19 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
     @property
     def active_queues(self) -> list[str]:
         """Those that kombu pops itself."""
-        return [queue for queue in super().active_queues if not self._lane_of(queue)]
+        return [queue for queue in super().active_queues if not self.lane_of(queue)]
 
     def basic_consume(self, queue: str, no_ack: bool, *args: Any, **kwargs: Any) -> None:
-        lane = self._lane_of(queue)
+        lane = self.lane_of(queue)
         # Leases take the place of acknowledgements.
         super().basic_consume(queue, no_ack or bool(lane), *args, **kwargs)
         if self.executor and lane:
-            self.executor.subscribe(lane, partial(_hand_over, self.connection._callbacks[queue]))
+            self.executor.subscribe(
+                lane, partial(_hand_over, queue, self.connection._callbacks[queue])
+            )
 
     def basic_cancel(self, consumer_tag: str) -> None:
-        if self.executor and (lane := self._lane_of(self._tag_to_queue.get(consumer_tag, ""))):
+        if self.executor and (lane := self.lane_of(self._tag_to_queue.get(consumer_tag, ""))):
             self.executor.subscribe(lane, None)
         super().basic_cancel(consumer_tag)
 
@@ -75,10 +77,11 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
         if self.address.options is not self._options:
             raise redis.ConnectionError("Sentinel has named another primary")
 
-    def _lane_of(self, queue: str) -> str | None:
-        if self.executor is None:
+    @classmethod
+    def lane_of(cls, queue: str) -> str | None:
+        if cls.executor is None:
             return None
-        return {queue_name(self.executor.toolbox.name, lane): lane for lane in LANES}.get(queue)
+        return {queue_name(cls.executor.toolbox.name, lane): lane for lane in LANES}.get(queue)
 
     # The next five let a worker connect to a full Redis, which refuses transactions, writes and
     # subscriptions. Broadcasts need no stored bindings, and remote control can wait for room.
@@ -110,15 +113,16 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
             super()._delete(queue, *args, **kwargs)
 
 
-def _hand_over(to_consumer: Callable[[Any], None], message: bytes) -> None:
+def _hand_over(queue: str, to_consumer: Callable[[Any], None], message: bytes) -> None:
     """Only doorbells: Celery would answer any other task with I/O, and block the executor."""
     try:
         envelope = from_json(message)
         if envelope["headers"]["task"] != TASK_NAME:
             raise ValueError("not a doorbell")
+        envelope["properties"]["delivery_info"] = {"routing_key": queue}
         to_consumer(envelope)
-    except (ValueError, KeyError, TypeError):
-        log.warning("message_unreadable")
+    except (AttributeError, KeyError, TypeError, ValueError):
+        log.warning("message_unreadable", queue=queue)
 
 
 class Transport(kombu_redis.Transport):  # type: ignore[misc]
@@ -223,7 +227,13 @@ class Pool(BasePool):  # type: ignore[misc]
 
 
 def _register_control_commands() -> None:
-    """Celery's own would only flag the id, and leave the call to be rung again."""
+    """Celery's own `revoke` would only flag the id, and leave the call to be rung again."""
+
+    @control_command(args=[("queue", str)], signature="<queue>")  # type: ignore[untyped-decorator]
+    def add_consumer(panel: Any, queue: str, **_: Any) -> Any:
+        if not Channel.lane_of(queue):
+            return nok(f"{queue} is not a queue of this worker's toolbox")
+        return control.add_consumer(panel, queue)
 
     @control_command(variadic="task_id", signature="[id1 [id2 [... [idN]]]]")  # type: ignore[untyped-decorator]
     def revoke(panel: Any, task_id: str | list[str], **_: Any) -> Any:

@@ -40,7 +40,7 @@ _LAST_WORDS_S = 3
 
 
 class Executor:
-    """`start`, `subscribe`, `revoke` and `shut_down` are for other threads, and nothing else is."""
+    """Other threads may look, but act only by `start`, `subscribe`, `revoke` and `shut_down`."""
 
     def __init__(self, toolbox: Toolbox, settings: Settings, name: str, server: ForkServer) -> None:
         self.toolbox, self.settings, self.name = toolbox, settings, name
@@ -140,8 +140,8 @@ class Executor:
             self.spawn(_repeat(chore))
 
     def answer(self, doorbell: Doorbell) -> None:
-        self.intake.take(doorbell.lane)
         self.take_up(doorbell)
+        self.intake.take(doorbell.lane)
 
     def take_up(self, doorbell: Doorbell) -> None:
         """Starts the delivery of a call that has been given a slot."""

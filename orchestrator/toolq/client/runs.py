@@ -97,15 +97,15 @@ class Run(_RunFlows):
     def __init__(self, ref: RunRef, limits: Limits, link: Link) -> None:
         super().__init__(ref, limits)
         self._link = link
-        self._wake_up = ref.wake_up
+        self._watched_until = ref.watched_until
 
     def wait(self, timeout_s: float | None = None) -> RunResult:
         """Returns when all is settled, when only approvals hold it up, or at `timeout_s`.
 
         The run goes on after a timeout. A Redis outage is waited out.
         """
-        wake_up, self._wake_up = self._wake_up, None
-        waiting = runs.wait(self.id, _seconds(timeout_s), wake_up)
+        watched, self._watched_until = time.monotonic() < self._watched_until, 0
+        waiting = runs.wait(self.id, _seconds(timeout_s), watched=watched)
         return self._link.run(self._result(waiting))
 
     def snapshot(self) -> RunResult:

@@ -20,7 +20,7 @@ from toolq.settings import Settings
 from toolq.store import deliveries, submissions
 from toolq.store.catalog import CatalogReader
 from toolq.store.requests import Answer, Call, Flow, stated
-from toolq.store.runs import RunRef, WakeUp
+from toolq.store.runs import RunRef
 from toolq.store.wire import mint_id
 
 # Half of what Redis allows.
@@ -87,8 +87,11 @@ class Submission:
                 parse_ms=parse_ms,
                 message=f"{unrun} calls past TOOLQ_MAX_CALLS were not run" if unrun else None,
             ) | submissions.sealing(origin, reply, settings.max_calls, needs_of)
-            asked |= stated(watched=self._watched)
-            wake_up = WakeUp(time.monotonic() + _WAKE_UP_KEPT_S, len(kept))
+            # The first wait reads before it knows that the run has ended. With more calls than
+            # one, that could fetch big results for nothing.
+            watched = self._watched and len(kept) == 1
+            asked |= stated(watched=watched)
+            watched_until = time.monotonic() + _WAKE_UP_KEPT_S
             if not is_whole:
                 # The whole reply may come again under the same key, and must then run.
                 del asked["once"]
@@ -98,8 +101,8 @@ class Submission:
             verdict, values = yield from self._send(asked, catalog, list(planner.steps.values()))
             if verdict == "ok":
                 run_id, trace_id = values[0].decode(), values[1].decode()
-                is_watched = self._watched and run_id == self._run_id
-                return RunRef(run_id, trace_id, wake_up=wake_up if is_watched else None)
+                is_watched = watched and run_id == self._run_id
+                return RunRef(run_id, trace_id, watched_until=watched_until if is_watched else 0)
             if verdict == "abandoned":
                 self._run_id, self._started_early = mint_id(), {}
             catalog = yield from self._catalogs.read()

@@ -25,7 +25,7 @@ class Queues:
 
         It blocks for a second at most, or until the worker is nudged.
         """
-        # The lanes take turns at being asked first.
+        # The two lanes take turns at being asked first.
         self._keys = dict(reversed(self._keys.items()))
         wanted = [name for lane, name in self._keys.items() if lane in room]
         commands = [pack_command(("BRPOP", self._inbox, *wanted, _BLOCK_S))]

@@ -39,7 +39,7 @@ class Watch:
 
 @dataclass(slots=True)
 class Collect:
-    """Blocks for the wake-up that `submit` asked for; then reads these fields of the run.
+    """Blocks for the wake-up that `submit` asked for; then reads these fields of its run.
 
     The run's id names both the inbox and the waiter. The read is durable.
     """

@@ -16,22 +16,14 @@ from toolq.store.requests import Call, Collect, Flow, Watch, stated
 from toolq.store.snapshots import STATUS_OF_PHASE, Snapshot, read_snapshot
 
 _LAST_READ_S = 1
-_PARTS_OF_A_CALL = ("state", "arguments", "shown", "result")
-
-
-class WakeUp(NamedTuple):
-    """What `submit` asked for, on behalf of the first wait."""
-
-    sure_until: float
-    """Until then, it is in its inbox or is yet to come."""
-    calls: int
 
 
 class RunRef(NamedTuple):
     id: str
     trace_id: str
     cursor: str | None = None
-    wake_up: WakeUp | None = None
+    watched_until: float = 0
+    """Until then, the wake-up that `submit` asked for is sure to be in its inbox or to come."""
 
 
 def find(run_id: str, caller: Caller | None) -> Flow[RunRef]:
@@ -75,38 +67,32 @@ def read(run_id: str) -> Flow[Snapshot]:
     return read_snapshot(answer.about(run_id).values)
 
 
-def wait(run_id: str, timeout_s: float | None, wake_up: WakeUp | None = None) -> Flow[Snapshot]:
+def wait(run_id: str, timeout_s: float | None, *, watched: bool = False) -> Flow[Snapshot]:
     """Rides out a Redis outage for as long as it is allowed to wait."""
     deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
-    if wake_up and (finished := (yield from _collect(run_id, wake_up, deadline))):
+    left_s = deadline - time.monotonic()
+    if watched and left_s > 0 and (finished := (yield from _collect(run_id, left_s))):
         return finished
     asked = {"run_id": run_id, "handing_out": True}
     while (left_s := deadline - time.monotonic()) > 0:
         if_at_rest = Call(
             "read_run", {**asked, "if_at_rest": True}, patience_s=left_s + _LAST_READ_S
         )
-        answer = yield Watch(run_id, None, if_at_rest, left_s, waiter=run_id if wake_up else None)
+        answer = yield Watch(run_id, None, if_at_rest, left_s, waiter=run_id if watched else None)
         if answer.about(run_id).verdict == "ok":
             return read_snapshot(answer.values)
     answer = yield Call("read_run", asked)
     return read_snapshot(answer.about(run_id).values)
 
 
-def _collect(run_id: str, wake_up: WakeUp, deadline: float) -> Flow[Snapshot | None]:
-    """Most runs finish within their first wait, and a finished one needs no script to read it."""
-    now = time.monotonic()
-    if now >= min(wake_up.sure_until, deadline):
-        return None
-    left_s = deadline - now
-    fields = ["state", "context", "reply"]
-    fields += [f"{part}:{index}" for index in range(wake_up.calls) for part in _PARTS_OF_A_CALL]
-    state, context, reply, *parts = yield Collect(run_id, fields, left_s, left_s + _LAST_READ_S)
+def _collect(run_id: str, left_s: float) -> Flow[Snapshot | None]:
+    """Most lone calls finish within their first wait, and then need no script to read them."""
+    fields = ["state", "context", "reply", "state:0", "arguments:0", "shown:0", "result:0"]
+    state, context, reply, *call = yield Collect(run_id, fields, left_s, left_s + _LAST_READ_S)
     state = from_json(state or "{}")
     if not state.get("finished") or state["format"] > FORMAT:
         return None
-    width = len(_PARTS_OF_A_CALL)
-    rows = [parts[start : start + width] for start in range(0, len(parts), width)]
-    return read_snapshot([True, context, reply, rows])
+    return read_snapshot([True, context, reply, [call]])
 
 
 def cancel(run_id: str, by: str | None, index: int | None = None) -> Flow[None]:

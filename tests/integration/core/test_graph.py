@@ -151,12 +151,13 @@ def test_a_run_can_have_more_calls_than_one_redis_command_takes(fleet):
         assert [call.value for call in run.wait().calls] == list(range(600))
 
 
-def test_the_submitters_first_wait_reads_what_any_other_would(fleet, caller):
-    calls = [("echo", {"value": {"token": "masked"}}), ("no_such_tool", {}), ("echo", {"value": 2})]
-    run = fleet.orchestrator.submit(openai_reply(*calls, text="On it."), caller=caller)
+@pytest.mark.parametrize(("tool", "status"), [("echo", "success"), ("nothing", "unknown_tool")])
+def test_the_submitters_first_wait_reads_what_any_other_would(fleet, caller, tool, status):
+    reply = openai_reply((tool, {"value": {"token": "masked"}}), text="On it.")
+    run = fleet.orchestrator.submit(reply, caller=caller)
     list(run.events())
     first, other = run.wait(), fleet.orchestrator.get_run(run.id).wait()
-    assert statuses(first.calls) == ["success", "unknown_tool", "success"]
+    assert statuses(first.calls) == [status]
     assert first.model_dump() == other.model_dump()
     assert first.messages() == other.messages()
 
