@@ -82,14 +82,15 @@ class BareCelery(Peer):
         )
         worker = ("celery", "--app", "tests.benchmarks.peers.celery_app", "worker", *options)
         super().__init__("celery_app", url, folder, *worker, "--without-gossip", "--without-mingle")
-        self._noop = self.app["noop"]
+        self._noop, self._queue = self.app["noop"], queue
         self.app["app"].conf.task_default_queue = queue
 
     def burst(self, count):
         return sum(result.get(60) for result in [self._noop.delay(1) for _ in range(count)])
 
     def chain(self, count):
-        return chain(self._noop.s(1), *(self._noop.s() for _ in range(count - 1))).delay().get(60)
+        links = [self._noop.s(1), *(self._noop.s() for _ in range(count - 1))]
+        return chain(link.set(queue=self._queue) for link in links).delay().get(60)
 
 
 class Dramatiq(Peer):
