@@ -43,7 +43,7 @@ class Gauge:
         self.samples = []
 
     def sample(self):
-        self.calls += sum(b'"event": "started"' in line for line in self._log)
+        self.calls += sum(b'"event":"started"' in line for line in self._log)
         megabytes = self._process.memory_info().rss / 2**20
         self.samples.append(Sample(self.calls, megabytes, self._process.num_fds()))
 
