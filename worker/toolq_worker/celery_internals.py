@@ -195,12 +195,12 @@ class Pool(BasePool):  # type: ignore[misc]
 
     def send_events(self) -> None:
         notes, dispatcher = self.executor.observer.notes, self.controller.consumer.event_dispatcher
-        if dispatcher:
-            dispatcher.buffer_limit, dispatcher.on_send_buffered = _EVENTS_A_MESSAGE, None
-        while notes and dispatcher:
+        if not dispatcher:
+            return
+        dispatcher.buffer_limit, dispatcher.on_send_buffered = _EVENTS_A_MESSAGE, None
+        while notes:
             self._send(notes.popleft(), dispatcher)
-        if dispatcher:
-            dispatcher.flush()
+        dispatcher.flush()
 
     def _send(self, note: "Note", dispatcher: Any) -> None:
         task = {"uuid": note.doorbell.task_id, "timestamp": note.at}

@@ -140,6 +140,7 @@ class Executor:
             self.spawn(_repeat(chore))
 
     def answer(self, doorbell: Doorbell) -> None:
+        # In this order, so that a doorbell too malformed to take up holds no slot.
         self.take_up(doorbell)
         self.intake.take(doorbell.lane)
 
